@@ -1,0 +1,1 @@
+"""Fast, dependable training of small networks that obey what you know."""

@@ -1,0 +1,1 @@
+"""HDF5 and table files, as plain arrays and tables."""
