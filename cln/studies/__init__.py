@@ -1,0 +1,1 @@
+"""Many trials of many methods: problems, study files, executors, results and reports."""
