@@ -42,15 +42,15 @@ def stamp(file: h5py.File, kind: str) -> None:
 @contextmanager
 def open_file(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
     """Open a cln file of one of `kinds` for reading, refusing anything else by name."""
-    Path(path).open("rb").close()  # a missing or unreadable file gets the system's own short message
-    try:
-        file = h5py.File(path, "r", locking=False)
-    except OSError as error:
-        raise ValueError(f"{path} is not a whole HDF5 file: {error}") from None
-    with file:
-        _check_stamp(path, file, kinds)
-        file.visititems_links(lambda name, link: _check_self_contained(path, file, name, link))
-        yield file
+    with Path(path).open("rb") as stream:  # given a stream, HDF5 takes no file lock
+        try:
+            file = h5py.File(stream, "r")
+        except OSError as error:
+            raise ValueError(f"{path} is not a whole HDF5 file: {error}") from None
+        with file:
+            _check_stamp(path, file, kinds)
+            file.visititems_links(lambda name, link: _check_self_contained(path, file, name, link))
+            yield file
 
 
 def write_group(group: h5py.Group, tree: Mapping[str, Any]) -> None:

@@ -1,0 +1,1 @@
+"""Compiled maths over patterns: arrays in, arrays out. Nothing here checks its input."""

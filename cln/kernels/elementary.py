@@ -1,0 +1,60 @@
+"""exp, logistic, tanh and log on `Lanes`, without branches. The first three are within 4 ulp, and keep NaN."""
+
+from cln.kernels.compiler import inner
+from cln.kernels.simd import Lanes, at_least, at_most, bits_as_exponent, exponent_as_bits, fma
+
+_LN2 = 0.6931471805599453
+_LN2_SHORT, _LN2_REST = 0.693145751953125, 1.4286068203094173e-06  # multiples of the short part are exact
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the lowest bits
+
+
+@inner(forceinline=True)
+def _split(x: Lanes, bias: float) -> tuple[Lanes, Lanes, Lanes]:
+    """Return (s, p, q) with exp(x) = s (q + p) / (q - p) 2**(1023 - bias). Callers fold that division into theirs."""
+    shifted = fma(x, 1 / _LN2, _ROUNDER + bias)
+    k = shifted - (_ROUNDER + bias)
+    r = fma(k, -_LN2_REST, fma(k, -_LN2_SHORT, x))
+    square = r * r
+    # p / q is the minimax fit to tanh(r / 2) on |r| <= ln(2) / 2, with a relative error of 6e-18.
+    p = fma(r * square, fma(square, 6.608863600720359e-05, 0.027774839850802223), r)
+    q = fma(square, fma(square, 0.0019835394696043826, 0.22221634636826823), 2.0)
+    return bits_as_exponent(shifted), p, q
+
+
+@inner(forceinline=True)
+def exp(x: Lanes) -> Lanes:
+    half_scale, p, q = _split(at_most(at_least(x, -708.4), 710.2), 1022.0)  # the limits give exactly 0 and infinity
+    return half_scale * fma(p / (q - p), 4.0, 2.0)
+
+
+@inner(forceinline=True)
+def logistic(x: Lanes) -> Lanes:
+    scale, p, q = _split(at_most(at_least(-x, -709.0), 709.7), 1023.0)
+    below = q - p
+    return below / fma(scale, q + p, below)
+
+
+@inner(forceinline=True)
+def tanh(x: Lanes) -> Lanes:
+    scale, p, q = _split(at_most(at_least(x + x, -40.0), 40.0), 1023.0)
+    less, more = scale - 1.0, scale + 1.0
+    return fma(less, q, more * p) / fma(more, q, less * p)
+
+
+@inner(forceinline=True)
+def log1p(x: Lanes) -> Lanes:
+    """log(1 + x) for a finite x >= 0."""
+    biased = exponent_as_bits(fma(x, 2.0**0.5, 2.0**0.5))
+    power, k = bits_as_exponent(biased), biased - (2.0**52 + 1023.0)
+    s = (x + (1.0 - power)) / (x + (1.0 + power))  # 1 + x = 2**k (1 + s) / (1 - s)
+    square = s * s
+    series = fma(square, 2.0 / 21.0, 2.0 / 19.0)
+    for odd in range(17, 0, -2):
+        series = fma(square, series, 2.0 / odd)
+    return fma(k, _LN2, s * series)
+
+
+@inner(forceinline=True)
+def softplus(x: Lanes) -> Lanes:
+    """log(1 + exp(x)), whose slope is `logistic`."""
+    return at_least(x, 0.0) + log1p(exp(-abs(x)))

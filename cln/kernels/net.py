@@ -1,0 +1,49 @@
+"""What every architecture looks like to the passes over data.
+
+An architecture works on one tile, in rows of scratch that begin with three for each output: the net inputs, which
+`forward` writes; the outputs; and the derivatives by the net inputs, which `backward` reads. Its weights form blocks,
+each with one row for each unit, and the derivative by weight (u, i) of a block is deltas[u] * inputs[i].
+"""
+
+from typing import NamedTuple
+
+from numba import types
+
+from cln.kernels.closures import Closure, Interface
+from cln.kernels.compiler import Floats, Integers, inner
+from cln.kernels.simd import POINTER, Pointer
+from cln.kernels.tiles import row
+
+SWEEP = Interface(types.none(POINTER, POINTER, POINTER, types.int64))
+"""(weights, tile, scratch, count): forward, or backward after it."""
+INPUT_SWEEP = Interface(types.none(POINTER, POINTER, POINTER, POINTER, types.int64))
+"""(weights, tile, scratch, out, count): after backward, write one row of derivatives for each input."""
+
+# The columns of Net.blocks. DELTAS and INPUTS are rows of scratch; INPUTS may instead be FROM_TILE.
+OFFSET, UNITS, FAN_IN, DELTAS, INPUTS = range(5)
+FROM_TILE = -1
+
+
+class Net(NamedTuple):
+    forward: Closure
+    backward: Closure
+    blocks: Integers
+    """In the order of the weights. The last has one unit for each output."""
+    ranges: Floats
+    """(outputs, 2): the limits of each output, which may be infinite."""
+    softmax: bool
+    n_inputs: int
+    n_rows: int
+
+
+def output_deltas_row(n_outputs: int) -> int:
+    return 2 * n_outputs
+
+
+def first_free_row(n_outputs: int) -> int:
+    return 3 * n_outputs
+
+
+@inner(forceinline=True)
+def block_inputs(blocks: Integers, block: int, tile: Pointer, scratch: Pointer) -> Pointer:
+    return tile if blocks[block, INPUTS] == FROM_TILE else row(scratch, blocks[block, INPUTS])

@@ -1,0 +1,153 @@
+"""The output stage that all architectures share: output functions, losses, and their derivatives.
+
+An output is linear, or squashed into its range by the logistic function (two limits) or softplus (one); or all
+outputs share a softmax. `scratch` holds a row for each output of net inputs, then of outputs, then of derivatives.
+"""
+
+import math
+
+from numba import types
+
+from cln.kernels.compiler import Floats, inner, linked
+from cln.kernels.elementary import exp, log1p, logistic, softplus
+from cln.kernels.simd import (
+    LANES,
+    POINTER,
+    Lanes,
+    Pointer,
+    at_least,
+    at_most,
+    fma,
+    if_less,
+    largest,
+    load,
+    spread,
+    sqrt,
+    store,
+    total,
+)
+from cln.kernels.tiles import WIDTH, row
+from cln.kernels.vectors import MATRIX
+
+_INT, _FLAG = types.int64, types.boolean
+
+
+@linked(types.none(MATRIX, _FLAG, POINTER, _INT))
+def activate_outputs(ranges: Floats, softmax: bool, scratch: Pointer, count: int) -> None:
+    """Turn net inputs into outputs. Softmax also shifts the net inputs so that each pattern's largest is zero."""
+    n_outputs = len(ranges)
+    outputs = row(scratch, n_outputs)
+    if softmax:
+        _softmax(scratch, outputs, n_outputs, count)
+        return
+    for k in range(n_outputs):
+        low, high = ranges[k, 0], ranges[k, 1]
+        for p in range(k * WIDTH, k * WIDTH + count, LANES):
+            y = load(scratch, p)
+            if low > -math.inf and high < math.inf:
+                y = at_most(fma(logistic(y), high - low, low), high)
+            elif low > -math.inf or high < math.inf:
+                sign, limit = (1.0, low) if low > -math.inf else (-1.0, high)
+                y = fma(softplus(sign * y), sign, limit)
+            store(outputs, p, y)
+
+
+@inner(forceinline=True)
+def _softmax(sums: Pointer, outputs: Pointer, n_outputs: int, count: int) -> None:
+    for column in range(0, count, LANES):
+        top, mass = load(sums, column), spread(0.0)
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            top = at_least(load(sums, p), top)
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            store(sums, p, load(sums, p) - top)
+            store(outputs, p, exp(load(sums, p)))
+            mass += load(outputs, p)
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            store(outputs, p, load(outputs, p) / mass)
+
+
+@inner(forceinline=True)
+def _slope(low: float, high: float, z: Lanes, y: Lanes) -> Lanes:
+    if low > -math.inf and high < math.inf:
+        return (y - low) * ((high - y) * (1.0 / (high - low)))
+    if low > -math.inf or high < math.inf:
+        return logistic(z if low > -math.inf else -z)
+    return spread(1.0)
+
+
+@linked(types.UniTuple(types.float64, 2)(MATRIX, _FLAG, _FLAG, POINTER, POINTER, _INT))
+def measure_loss(
+    ranges: Floats, softmax: bool, cross_entropy: bool, targets: Pointer, scratch: Pointer, count: int
+) -> tuple[float, float]:
+    """Return the loss and the largest error, and write the loss's derivatives. Sample weights follow `targets`."""
+    n_outputs = len(ranges)
+    outputs, deltas, weights = row(scratch, n_outputs), row(scratch, 2 * n_outputs), row(targets, n_outputs)
+    loss, worst = spread(0.0), spread(0.0)
+    for k in range(n_outputs):
+        low, high = ranges[k, 0], ranges[k, 1]
+        for column in range(0, count, LANES):
+            p = k * WIDTH + column
+            z, y, target, weight = load(scratch, p), load(outputs, p), load(targets, p), load(weights, column)
+            error = y - target
+            worst = at_least(abs(error), worst)
+            delta = weight * error
+            if not cross_entropy:
+                loss = fma(0.5 * delta, error, loss)
+                delta *= y if softmax else _slope(low, high, z, y)
+            elif softmax:
+                loss -= weight * target * z
+            else:
+                loss = fma(weight, fma(-target, z, at_least(z, 0.0)) + log1p(exp(-abs(z))), loss)
+            store(deltas, p, delta)
+    if softmax and cross_entropy:
+        loss += _log_mass(outputs, weights, n_outputs, count)
+    elif softmax:
+        _couple(outputs, deltas, n_outputs, count)
+    return total(loss), largest(worst)
+
+
+@inner(forceinline=True)
+def _log_mass(outputs: Pointer, weights: Pointer, n_outputs: int, count: int) -> Lanes:
+    """The weighted log of softmax's denominator, as log1p(rest / top) so that a tiny loss keeps its digits."""
+    loss = spread(0.0)
+    for column in range(0, count, LANES):
+        top, rest = spread(0.0), spread(0.0)
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            y = load(outputs, p)
+            rest += if_less(top, y, top, y)
+            top = at_least(y, top)
+        loss = fma(load(weights, column), log1p(rest / top), loss)
+    return loss
+
+
+@inner(forceinline=True)
+def _couple(outputs: Pointer, deltas: Pointer, n_outputs: int, count: int) -> None:
+    """Finish a derivative through softmax, given deltas[k] = outputs[k] * (derivative by output k)."""
+    for column in range(0, count, LANES):
+        shared = spread(0.0)
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            shared += load(deltas, p)
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            store(deltas, p, fma(-shared, load(outputs, p), load(deltas, p)))
+
+
+@linked(types.none(MATRIX, _FLAG, _FLAG, _INT, POINTER, POINTER, _INT))
+def seed_output(
+    ranges: Floats, softmax: bool, cross_entropy: bool, output: int, weights: Pointer, scratch: Pointer, count: int
+) -> None:
+    """Write derivatives d whose d d', summed over `output`, is the loss's Gauss-Newton matrix in the net inputs.
+
+    For squared error and weights of 1, they are the derivatives of that output.
+    """
+    n_outputs = len(ranges)
+    outputs, deltas = row(scratch, n_outputs), row(scratch, 2 * n_outputs)
+    for column in range(0, count, LANES):
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            store(deltas, p, spread(0.0))
+        p = output * WIDTH + column
+        y = load(outputs, p)
+        slope = y if softmax else _slope(ranges[output, 0], ranges[output, 1], load(scratch, p), y)
+        weight = load(weights, column)
+        store(deltas, p, sqrt(weight * slope) if cross_entropy else sqrt(weight) * slope)
+    if softmax:
+        _couple(outputs, deltas, n_outputs, count)

@@ -1,0 +1,123 @@
+"""The Gaussian RBF net on one tile: a unit is exp(-q), where q = (distance / width)^2.
+
+Centres and widths form the first block, as units that see only the bias input. Output weights form the second.
+"""
+
+from typing import NamedTuple
+
+from cln.kernels.compiler import Floats, Integers, inner
+from cln.kernels.elementary import exp
+from cln.kernels.net import DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP, UNITS
+from cln.kernels.products import combine
+from cln.kernels.simd import LANES, Pointer, at, at_least, at_most, fma, if_less, load, spread, store
+from cln.kernels.tiles import WIDTH, fill_row, row
+
+EUCLIDEAN, MAXIMUM, INNER_PRODUCT = range(3)
+
+
+class Units(NamedTuple):
+    blocks: Integers
+    metric: int
+    matrix: Floats
+    """M in distance^2 = (x - c)' M (x - c), for INNER_PRODUCT."""
+    n_inputs: int
+    n_units: int
+    exponents: int
+    """The first of the rows that hold each unit's q."""
+    pulls: int
+    """The first of the rows that hold the derivative by each unit's value."""
+    mapped: int
+    """The first of the rows that hold M x. After them is room for M c."""
+
+
+@inner(forceinline=True)
+def map_inputs(rbf: Units, tile: Pointer, scratch: Pointer, count: int) -> None:
+    """Prepare a tile for `unit_values`."""
+    if rbf.metric == INNER_PRODUCT:
+        n = rbf.n_inputs
+        combine(at(rbf.matrix, 0), n, 1, row(tile, 1), n, row(scratch, rbf.mapped), n, count)
+
+
+@inner(forceinline=True)
+def _mapped(rbf: Units, centre: Pointer, tile: Pointer, scratch: Pointer) -> tuple[Pointer, Pointer]:
+    """M x as rows, and M c."""
+    if rbf.metric != INNER_PRODUCT:
+        return row(tile, 1), centre
+    mapped_centre = row(scratch, rbf.mapped + rbf.n_inputs)
+    for i in range(rbf.n_inputs):
+        mapped_centre[i] = 0.0
+        for j in range(rbf.n_inputs):
+            mapped_centre[i] += rbf.matrix[i, j] * centre[j]
+    return row(scratch, rbf.mapped), mapped_centre
+
+
+@inner(forceinline=True)
+def unit_values(
+    rbf: Units, unit: Pointer, tile: Pointer, scratch: Pointer, exponents: Pointer, values: Pointer, count: int
+) -> None:
+    """One unit's row of q and row of exp(-q), which may be the same row. `unit` is its centre, then its width."""
+    inputs, sharpness = row(tile, 1), 1.0 / (unit[rbf.n_inputs] * unit[rbf.n_inputs])
+    mapped, mapped_centre = _mapped(rbf, unit, tile, scratch)
+    for p in range(0, count, LANES):
+        square = spread(0.0)
+        for i in range(rbf.n_inputs):
+            gap = load(inputs, i * WIDTH + p) - unit[i]
+            if rbf.metric == EUCLIDEAN:
+                square = fma(gap, gap, square)
+            elif rbf.metric == MAXIMUM:
+                square = at_least(gap * gap, square)
+            else:
+                square = fma(gap, load(mapped, i * WIDTH + p) - mapped_centre[i], square)
+        store(exponents, p, at_most(square * sharpness, 1e3))  # past this exp(-q) is 0, and 0 * q must stay 0
+    for p in range(0, count, LANES):
+        store(values, p, exp(-load(exponents, p)))
+
+
+@SWEEP.implement
+def forward(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, count: int) -> None:
+    ones, fan_in = row(scratch, rbf.blocks[1, INPUTS]), rbf.blocks[1, FAN_IN]
+    fill_row(ones, 1.0, count)
+    map_inputs(rbf, tile, scratch, count)
+    for u in range(rbf.n_units):
+        unit = at(weights, u * (rbf.n_inputs + 1))
+        unit_values(rbf, unit, tile, scratch, row(scratch, rbf.exponents + u), row(ones, 1 + u), count)
+    combine(at(weights, rbf.blocks[1, OFFSET]), fan_in, 1, ones, fan_in, scratch, rbf.blocks[1, UNITS], count)
+
+
+@SWEEP.implement
+def backward(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, count: int) -> None:
+    n, blocks, pulls = rbf.n_inputs, rbf.blocks, row(scratch, rbf.pulls)
+    outgoing, above = at(weights, blocks[1, OFFSET] + 1), row(scratch, blocks[1, DELTAS])
+    combine(outgoing, 1, blocks[1, FAN_IN], above, blocks[1, UNITS], pulls, rbf.n_units, count)
+    for u in range(rbf.n_units):
+        unit, deltas = at(weights, u * (n + 1)), row(scratch, blocks[0, DELTAS] + u * (n + 1))
+        values, exponents = row(scratch, blocks[1, INPUTS] + 1 + u), row(scratch, rbf.exponents + u)
+        mapped, mapped_centre = _mapped(rbf, unit, tile, scratch)
+        per_width = 1.0 / unit[n]
+        for p in range(0, count, LANES):
+            pull = load(pulls, u * WIDTH + p) * load(values, p) * (2.0 * per_width)
+            store(deltas, n * WIDTH + p, pull * load(exponents, p))
+            pull *= per_width
+            farthest = spread(0.0)
+            if rbf.metric == MAXIMUM:
+                for i in range(n):
+                    farthest = at_least(abs(load(mapped, i * WIDTH + p) - mapped_centre[i]), farthest)
+            for i in range(n):
+                gap = load(mapped, i * WIDTH + p) - mapped_centre[i]
+                delta = pull * gap
+                if rbf.metric == MAXIMUM:  # only the first of the farthest coordinates counts
+                    delta = if_less(abs(gap), farthest, 0.0, delta)
+                    pull = if_less(abs(gap), farthest, pull, 0.0)
+                store(deltas, i * WIDTH + p, delta)
+
+
+@INPUT_SWEEP.implement
+def to_inputs(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, out: Pointer, count: int) -> None:
+    """Moving the input is moving every centre the other way."""
+    deltas = row(scratch, rbf.blocks[0, DELTAS])
+    for i in range(rbf.n_inputs):
+        for p in range(0, count, LANES):
+            slope = spread(0.0)
+            for u in range(rbf.n_units):
+                slope -= load(row(deltas, u * (rbf.n_inputs + 1) + i), p)
+            store(row(out, i), p, slope)

@@ -1,0 +1,121 @@
+"""The one parallel loop, and the rules that make it safe after a fork and beside other threads."""
+
+import functools
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numba
+from numba import types
+
+from cln.kernels.closures import Closure, Interface, stack_closure
+from cln.kernels.compiler import Function, inner
+
+_JOB = Interface(types.none(types.int64, types.int64))
+_TEAM = Interface(types.none(types.int64))
+
+WORTH_A_THREAD = 1_500_000
+"""Multiply-adds that repay waking a thread: about 70 microseconds of work."""
+
+
+class Team(NamedTuple):
+    """Threads that a `shared_out` function runs on."""
+
+    run: Closure
+    size: int
+
+
+class _Size(NamedTuple):
+    workers: int
+
+
+def shared_out(function: Function) -> Any:
+    """Turn `function(data, worker, workers)` into `function(team, data)`, which calls it once on each thread.
+
+    Results must not depend on `workers`: split the work into parts that do not, and add those up in order.
+    """
+    store = _JOB.storer(inner(function))
+
+    def run(team: Team, data: Any) -> None:
+        job = stack_closure()
+        store(data, job)
+        _TEAM.call(team.run, job)
+
+    run.__module__, run.__qualname__ = function.__module__, f"{function.__qualname__}.run"
+    return inner(run)
+
+
+@inner(forceinline=True)
+def share(n_parts: int, worker: int, workers: int) -> range:
+    """This worker's run of `n_parts` parts."""
+    return range(n_parts * worker // workers, n_parts * (worker + 1) // workers)
+
+
+@_TEAM.implement
+def _in_turn(size: _Size, job: int) -> None:
+    _JOB.call_at(job, 0, 1)
+
+
+@inner(parallel=True, allocates=True)
+def _fan_out(job: int, workers: int) -> None:
+    for worker in numba.prange(workers):
+        _JOB.call_at(job, worker, workers)
+
+
+@_TEAM.implement
+def _at_once(size: _Size, job: int) -> None:
+    _fan_out(job, size.workers)
+
+
+@functools.cache
+def team_of(size: int) -> Team:
+    """Use `threads` for more than one."""
+    return Team((_at_once if size > 1 else _in_turn)(_Size(size)), size)
+
+
+def allowed_threads(n_jobs: int | None) -> int:
+    """The most threads that `n_jobs` permits. None and -1 mean all that affinity and NUMBA_NUM_THREADS allow."""
+    cores = numba.config.NUMBA_NUM_THREADS
+    if n_jobs is None or n_jobs == -1:
+        return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
+    if not isinstance(n_jobs, int) or n_jobs < 1:
+        raise ValueError(f"n_jobs must be a positive integer, -1 or None, not {n_jobs!r}")
+    return min(cores, n_jobs)
+
+
+# Numba's fallback threading layer aborts if two threads use it at once. Whoever finds the pool taken works alone.
+_pool = threading.Lock()
+
+
+@contextmanager
+def threads(n_jobs: int | None, cost: float) -> Iterator[Team]:
+    """A team for parallel regions of `cost` multiply-adds each: as many threads as are allowed and worth waking."""
+    size = min(allowed_threads(n_jobs), int(cost // WORTH_A_THREAD))
+    if size < 2 or not _pool.acquire(blocking=False):
+        yield team_of(1)
+        return
+    try:
+        before = numba.get_num_threads()
+        numba.set_num_threads(size)
+        try:
+            yield team_of(size)
+        finally:
+            numba.set_num_threads(before)
+    finally:
+        _pool.release()
+
+
+def _retire_pool_after_fork() -> None:
+    """GNU OpenMP kills a forked child that uses its parent's threads."""
+    try:
+        inherited = numba.threading_layer() == "omp"
+    except ValueError:  # no threads were started
+        return
+    if inherited:
+        _pool.acquire(blocking=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_retire_pool_after_fork)
