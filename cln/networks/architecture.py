@@ -1,0 +1,162 @@
+"""What all architectures share: the output stage, initial output weights, and their compiled form."""
+
+import dataclasses
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Floats
+from cln.kernels.net import FAN_IN, OFFSET, UNITS, Net
+from cln.networks import checks
+
+Limit = float | Sequence[float | None] | None
+OutputRange = tuple[Limit, Limit]
+
+OUTPUTS = ("linear", "logistic", "softmax")
+
+
+class Plan(NamedTuple):
+    """How an architecture is computed."""
+
+    kernels: ModuleType
+    """Has `forward`, `backward` and `to_inputs`."""
+    data: Any
+    """What they are bound to; it has `blocks` (see cln.kernels.net)."""
+    n_rows: int
+
+
+class Architecture(ABC):
+    """The shape of a network, without weights. Subclasses are frozen dataclasses."""
+
+    KINDS: ClassVar[dict[str, type["Architecture"]]] = {}
+
+    n_inputs: int
+    n_outputs: int
+    n_weights: int
+    output: str
+    output_range: OutputRange | None
+
+    def __init_subclass__(cls) -> None:
+        Architecture.KINDS[cls.__name__] = cls
+
+    @abstractmethod
+    def plan(self) -> Plan: ...
+
+    @abstractmethod
+    def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
+        """Random weights (n_weights,) that suit the scale of X (patterns, inputs) and y (patterns, outputs)."""
+
+    def check_weights(self, weights: Floats) -> None:  # noqa: B027
+        """Raise if these finite weights do not define a function."""
+
+    def penalised(self) -> Floats:
+        """(n_weights,): 1 where ridge applies, and 0 for biases, centres and widths."""
+        return _penalised(self)
+
+    def limits(self) -> Floats:
+        """(outputs, 2): the least and the greatest value of each output, which may be infinite."""
+        natural = (-math.inf, math.inf) if self.output == "linear" else (0.0, 1.0)
+        return np.clip(_range_matrix(self.output_range or (None, None), self.n_outputs), *natural)
+
+    def compiled(self) -> Net:
+        return _compiled(self)
+
+    def compiled_to_inputs(self) -> Closure:
+        return _compiled_to_inputs(self)
+
+    def to_tree(self) -> dict[str, Any]:
+        tree = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
+        if self.output_range is not None:
+            tree["output_range"] = _range_matrix(self.output_range, self.n_outputs).T
+        return {"kind": type(self).__name__, **tree}
+
+    @staticmethod
+    def from_tree(tree: dict[str, Any]) -> "Architecture":
+        kind = Architecture.KINDS[checks.choice("the architecture", tree["kind"], Architecture.KINDS)]
+        return kind(**{name: value for name, value in tree.items() if name != "kind"})
+
+    def _set(self, **values: object) -> None:
+        for name, value in values.items():
+            object.__setattr__(self, name, value)
+
+    def _check_output(self) -> None:
+        checks.choice("output", self.output, OUTPUTS)
+        if self.output == "softmax" and self.n_outputs < 2:
+            raise ValueError('output="softmax" needs at least two outputs; for one, use "logistic"')
+        if self.output_range is None:
+            return
+        if self.output == "softmax":
+            raise ValueError("softmax outputs must sum to 1, so they cannot have an output_range")
+        low, high = self.limits().T
+        if not (low < high).all():
+            raise ValueError(f"output_range {self.output_range} leaves a {self.output} output no values to take")
+        sides = tuple(_simplest(side) for side in _range_matrix(self.output_range, self.n_outputs).T)
+        self._set(output_range=None if sides == (None, None) else sides)
+
+    def _output_rows(self, fan_in: int, y: Floats, rng: np.random.Generator) -> Floats:
+        """Initial weights (outputs, 1 + fan_in) that put unsquashed outputs near their targets' mean."""
+        rows = rng.uniform(-1.0, 1.0, (self.n_outputs, 1 + fan_in)) / math.sqrt(fan_in)
+        rows[:, 0] = 0.0
+        if self.output == "linear":
+            centre, spread = location_and_scale(y)
+            low, high = self.compiled().ranges.T
+            free = np.isinf(low) | np.isinf(high)
+            rows[free] *= spread[free, None]
+            rows[free, 0] = (centre - np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0.0)))[free]
+        return rows
+
+
+def location_and_scale(columns: Floats) -> tuple[Floats, Floats]:
+    """Each column's mean and standard deviation. A constant column's scale is its size, or 1."""
+    size = np.abs(columns).max(axis=0)
+    size[size == 0.0] = 1.0
+    scaled = columns / size  # squares of huge values would overflow
+    mean = scaled.sum(axis=0) / len(columns)
+    scaled -= mean
+    deviation = np.sqrt(np.einsum("pi,pi->i", scaled, scaled) / len(columns))
+    return mean * size, np.where(deviation > 1e-12, deviation * size, np.maximum(size, 1.0))
+
+
+def _range_matrix(output_range: OutputRange, n_outputs: int) -> Floats:
+    matrix = np.empty((n_outputs, 2))
+    try:
+        for column, side, unlimited in zip(matrix.T, output_range, (-math.inf, math.inf), strict=True):
+            column[:] = [unlimited if each is None else each for each in np.atleast_1d(np.array(side, object))]
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"output_range must be (low, high), each None, a number or one for each output, not {output_range!r}"
+        ) from None
+    return matrix
+
+
+def _simplest(side: Floats) -> Limit:
+    limits = tuple(None if math.isinf(each) else float(each) for each in side)
+    return limits[0] if len(set(limits)) == 1 else limits
+
+
+@functools.lru_cache(256)
+def _compiled(architecture: Architecture) -> Net:
+    kernels, data, n_rows = architecture.plan()
+    forward, backward, softmax = kernels.forward(data), kernels.backward(data), architecture.output == "softmax"
+    return Net(forward, backward, data.blocks, architecture.limits(), softmax, architecture.n_inputs, n_rows)
+
+
+@functools.lru_cache(256)
+def _compiled_to_inputs(architecture: Architecture) -> Closure:
+    kernels, data, _ = architecture.plan()
+    return kernels.to_inputs(data)
+
+
+@functools.lru_cache(256)
+def _penalised(architecture: Architecture) -> Floats:
+    mask = np.ones(architecture.n_weights)
+    for block in architecture.plan().data.blocks:
+        mask[block[OFFSET] : block[OFFSET] + block[UNITS] * block[FAN_IN] : block[FAN_IN]] = 0.0
+    mask.flags.writeable = False
+    return mask

@@ -1,0 +1,95 @@
+"""An architecture with weights."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cln.kernels import inference
+from cln.kernels.compiler import Floats
+from cln.kernels.objective import curvature_at, evaluate_at
+from cln.kernels.threads import threads
+from cln.kernels.tiles import new_rows
+from cln.networks import checks
+from cln.networks.architecture import Architecture
+from cln.networks.objective import NetworkObjective, Problem, pattern_cost
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Network:
+    """An architecture with a copy of `weights`, one flat float64 vector (n_weights,) in the architecture's order.
+
+    In each method, X is (patterns, inputs), y is (patterns, outputs), and a vector stands for a single column.
+    `n_jobs` limits the threads, and never changes the result.
+    """
+
+    architecture: Architecture
+    weights: Floats
+
+    def __init__(self, architecture: Architecture, weights: ArrayLike) -> None:
+        if not isinstance(architecture, Architecture):
+            raise TypeError(f"architecture must be an MLP, RBF or SigmaPi, not {type(architecture).__name__}")
+        object.__setattr__(self, "architecture", architecture)
+        object.__setattr__(self, "weights", checks.vector("weights", weights, architecture.n_weights))
+        architecture.check_weights(self.weights)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Network, (self.architecture, self.weights)  # copies weights that were unpickled read-only
+
+    def predict(self, X: ArrayLike, n_jobs: int | None = None) -> Floats:
+        """The outputs, (patterns, outputs)."""
+        return self._infer(inference.predict, (), X, (self.architecture.n_outputs,), n_jobs)
+
+    def input_jacobian(self, X: ArrayLike, n_jobs: int | None = None) -> Floats:
+        """Each output's derivative by each input, (patterns, outputs, inputs)."""
+        shape = self.architecture.n_outputs, self.architecture.n_inputs
+        return self._infer(inference.input_jacobian, (self.architecture.compiled_to_inputs(),), X, shape, n_jobs)
+
+    def loss_and_gradient(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        loss: str = "squared",
+        ridge: float = 0.0,
+        sample_weight: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> tuple[float, Floats]:
+        """The loss that `cln.train` minimises, and its gradient (n_weights,).
+
+        "squared" is half the sum of squared errors; "cross-entropy" is summed too. Ridge adds ridge / 2 * |w|^2.
+        """
+        problem = Problem.checked(self.architecture, X, y, loss, ridge, sample_weight)
+        gradient = np.empty_like(self.weights)
+        with threads(n_jobs, problem.pass_cost) as team:
+            return evaluate_at(NetworkObjective(problem, team).evaluate, self.weights, gradient)[0], gradient
+
+    def gauss_newton(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        loss: str = "squared",
+        ridge: float = 0.0,
+        sample_weight: ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> Floats:
+        """The Gauss-Newton approximation to that loss's Hessian, (n_weights, n_weights): J'J for squared error."""
+        problem = Problem.checked(self.architecture, X, y, loss, ridge, sample_weight)
+        matrix = np.empty((len(self.weights),) * 2)
+        with threads(n_jobs, problem.curvature_cost) as team:
+            curvature_at(NetworkObjective(problem, team).curvature, self.weights, matrix)
+        return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)
+
+    def to_tree(self) -> dict[str, Any]:
+        return {"architecture": self.architecture.to_tree(), "weights": self.weights}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> "Network":
+        return cls(Architecture.from_tree(tree["architecture"]), tree["weights"])
+
+    def _infer(self, kernel: Any, extra: tuple, X: ArrayLike, shape: tuple[int, ...], n_jobs: int | None) -> Floats:
+        inputs, net = checks.patterns("X", X, self.architecture.n_inputs), self.architecture.compiled()
+        out = np.empty((len(inputs), *shape))
+        with threads(n_jobs, len(inputs) * pattern_cost(self.architecture) // 2) as team:
+            kernel(team, net, *extra, self.weights, inputs, new_rows(team.size, inference.scratch_rows(net)), out)
+        return out

@@ -1,0 +1,108 @@
+"""A loss on data, as the objective that training methods minimise."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Floats
+from cln.kernels.gauss_newton import CurvaturePass, curvature_pass
+from cln.kernels.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, gradient_pass
+from cln.kernels.threads import WORTH_A_THREAD, Team, team_of
+from cln.kernels.tiles import as_tiles, new_rows
+from cln.networks import checks
+from cln.networks.architecture import Architecture
+
+LOSSES = ("squared", "cross-entropy")
+_MOST_PARTS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """An architecture, checked data and a loss. Build one with `Problem.checked`."""
+
+    architecture: Architecture
+    X: Floats
+    y: Floats
+    sample_weight: Floats
+    loss: str
+    ridge: float
+
+    @classmethod
+    def checked(
+        cls,
+        architecture: Architecture,
+        X: ArrayLike,
+        y: ArrayLike,
+        loss: str = "squared",
+        ridge: float = 0.0,
+        sample_weight: ArrayLike | None = None,
+        prefix: str = "",
+    ) -> "Problem":
+        """`prefix` goes before the names X and y in errors. Patterns of weight zero are left out."""
+        inputs = checks.patterns(f"{prefix}X", X, architecture.n_inputs)
+        targets = checks.patterns(f"{prefix}y", y, architecture.n_outputs, len(inputs))
+        if checks.choice("loss", loss, LOSSES) == "cross-entropy":
+            _check_probabilities(f"{prefix}y", targets, architecture)
+        if sample_weight is None:
+            weights = np.ones(len(inputs))
+        else:
+            weights = checks.vector("sample_weight", sample_weight, len(inputs))
+            if weights.min() < 0.0 or weights.max() == 0.0:
+                raise ValueError("sample_weight must not be negative, or all zero")
+            if not (kept := weights > 0.0).all():
+                return cls.checked(architecture, inputs[kept], targets[kept], loss, ridge, weights[kept], prefix)
+        return cls(architecture, inputs, targets, weights, loss, checks.number("ridge", ridge, low_allowed=True))
+
+    @property
+    def pass_cost(self) -> int:
+        """About how many multiply-adds a gradient takes."""
+        return len(self.X) * pattern_cost(self.architecture)
+
+    @property
+    def curvature_cost(self) -> int:
+        """About how many multiply-adds a Gauss-Newton matrix takes."""
+        return self.y.size * self.architecture.n_weights**2 // 2
+
+
+def pattern_cost(architecture: Architecture) -> int:
+    return 2 * architecture.n_weights + 12 * architecture.compiled().n_rows
+
+
+def _check_probabilities(name: str, y: Floats, architecture: Architecture) -> None:
+    if architecture.output == "linear" or architecture.output_range is not None:
+        raise ValueError('loss="cross-entropy" needs output="logistic" or "softmax", with no output_range')
+    if y.min() < 0.0 or y.max() > 1.0:
+        raise ValueError(f"{name} must lie in [0, 1] for cross-entropy, but spans [{y.min():g}, {y.max():g}]")
+    if architecture.output == "softmax" and np.abs(y.sum(axis=1) - 1.0).max() > 1e-6:
+        raise ValueError(f"each row of {name} must sum to 1 for cross-entropy with softmax (one-hot, for classes)")
+
+
+class NetworkObjective:
+    """A problem laid out in tiles, with the compiled passes over it. It satisfies `cln.kernels.objective.Objective`."""
+
+    def __init__(self, problem: Problem, team: Team) -> None:
+        self.problem, self.team = problem, team
+        architecture = problem.architecture
+        self.batch = Batch(
+            architecture.compiled(),
+            as_tiles(problem.X, problem.y, problem.sample_weight),
+            len(problem.X),
+            problem.loss == "cross-entropy",
+            problem.ridge * architecture.penalised(),
+        )
+
+    @functools.cached_property
+    def evaluate(self) -> Closure:
+        most = max(1, min(_MOST_PARTS, len(self.batch.tiles), self.problem.pass_cost // WORTH_A_THREAD))
+        n_parts = 1 << (most.bit_length() - 1)  # a power of two shares out evenly among most teams
+        team = self.team if n_parts > 1 else team_of(1)
+        sums = np.empty((n_parts, SUMS_BEFORE_GRADIENT + len(self.batch.penalty)))
+        return gradient_pass(GradientPass(self.batch, team, new_rows(team.size, self.batch.net.n_rows), sums))
+
+    @functools.cached_property
+    def curvature(self) -> Closure:
+        scratch = new_rows(self.team.size, self.batch.net.n_rows + len(self.batch.penalty))
+        return curvature_pass(CurvaturePass(self.batch, self.team, scratch))

@@ -1,0 +1,61 @@
+"""The sigma-pi network."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cln.kernels import sigma_pi
+from cln.kernels.compiler import Floats
+from cln.kernels.net import first_free_row, output_deltas_row
+from cln.networks import checks
+from cln.networks.architecture import Architecture, OutputRange, Plan
+
+
+@dataclass(frozen=True)
+class SigmaPi(Architecture):
+    """A product of polynomials in two inputs (Perantonis, Ampazis and Virvilis, equations 45-46).
+
+    shapes: the shape of each factor's coefficient matrix, whose entry [i, j] multiplies z1^i z2^j. The weights are
+    those matrices in turn, row by row. A constant term counts as a bias.
+    output, output_range: as for MLP.
+    """
+
+    shapes: Sequence[tuple[int, int]]
+    output: str = "linear"
+    output_range: OutputRange | None = None
+
+    def __post_init__(self) -> None:
+        if np.array(self.shapes, object).shape[1:] != (2,) or not len(self.shapes):
+            raise ValueError(f"shapes must list (rows, columns) for each factor, not {self.shapes!r}")
+        shapes = tuple(tuple(checks.whole("each size in shapes", size) for size in shape) for shape in self.shapes)
+        self._set(shapes=shapes, n_inputs=2, n_outputs=1, n_weights=sum(rows * columns for rows, columns in shapes))
+        self._check_output()
+
+    def split(self, weights: Floats) -> list[Floats]:
+        """Views of `weights`: each factor's coefficient matrix."""
+        pieces = np.split(weights, np.cumsum([rows * columns for rows, columns in self.shapes])[:-1])
+        return [piece.reshape(shape) for piece, shape in zip(pieces, self.shapes, strict=True)]
+
+    def plan(self) -> Plan:
+        values = first_free_row(1)
+        deltas, monomials = values + len(self.shapes), values + 2 * len(self.shapes)
+        blocks, offset = [], 0
+        for factor, (rows, columns) in enumerate(self.shapes):
+            blocks.append((offset, 1, rows * columns, deltas + factor, monomials + offset))
+            offset += rows * columns
+        widths = np.array([columns for _, columns in self.shapes])
+        return Plan(
+            sigma_pi, sigma_pi.Factors(np.array(blocks), widths, values, output_deltas_row(1)), monomials + offset
+        )
+
+    def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
+        reach = np.abs(X).max(axis=0)
+        reach[reach == 0.0] = 1.0
+        size = (np.abs(y).mean() or 1.0) ** (1.0 / len(self.shapes))
+        factors = []
+        for rows, columns in self.shapes:
+            factor = rng.uniform(-0.5, 0.5, (rows, columns))
+            factor[0, 0] += 1.0  # a product of small factors has almost no gradient
+            factors.append(size * factor / np.outer(reach[0] ** np.arange(rows), reach[1] ** np.arange(columns)))
+        return np.concatenate(factors, axis=None)
