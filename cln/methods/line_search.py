@@ -1,0 +1,52 @@
+"""A line search for the strong Wolfe conditions."""
+
+import math
+
+from cln.kernels.compiler import Floats, inner
+from cln.kernels.vectors import dot
+from cln.methods.method import LOSS, Search
+from cln.methods.trial import Trial, attempt
+
+_SUFFICIENT_DECREASE = 1e-4
+_MOST_ATTEMPTS = 40
+
+
+@inner
+def search_line(trial: Trial, search: Search, direction: Floats, length: float, flatness: float) -> float:
+    """Find a length that lowers the loss and leaves at most `flatness` of the slope, starting from `length`.
+
+    `trial` ends at that point. Return 0 if no lower loss was found.
+    """
+    first_loss, first_slope = search.record[LOSS], dot(search.gradient, direction)
+    best, best_loss, best_slope = 0.0, first_loss, first_slope
+    far, far_loss, far_slope = math.inf, math.inf, 0.0  # a minimum lies between best and far
+    for _ in range(_MOST_ATTEMPTS):
+        loss = attempt(trial, search, length, direction)
+        slope = dot(trial.gradient, direction)
+        if loss < best_loss and loss <= first_loss + _SUFFICIENT_DECREASE * length * first_slope:
+            if abs(slope) <= -flatness * first_slope:
+                return length
+            if slope * (far - best) >= 0.0:
+                far, far_loss, far_slope = best, best_loss, best_slope
+            best, best_loss, best_slope = length, loss, slope
+        else:
+            far, far_loss, far_slope = length, loss, slope
+        if far == math.inf:
+            length *= 4.0
+        elif abs((far - best) * first_slope) <= 1e-16 * first_loss:  # rounding would hide any gain
+            break
+        else:
+            span = far - best
+            length = best + span * _cubic_minimum(far_loss - best_loss, best_slope * span, far_slope * span)
+    if best > 0.0:
+        attempt(trial, search, best, direction)
+    return best
+
+
+@inner
+def _cubic_minimum(rise: float, slope_at_0: float, slope_at_1: float) -> float:
+    """Where the cubic with this rise and these slopes is least in [0, 1], kept away from the ends."""
+    bend = slope_at_0 + slope_at_1 - 3.0 * rise
+    root = math.sqrt(bend * bend - slope_at_0 * slope_at_1)
+    place = 1.0 - (slope_at_1 + root - bend) / (slope_at_1 - slope_at_0 + 2.0 * root)
+    return min(place, 0.9) if place > 0.1 else 0.1

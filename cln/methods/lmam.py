@@ -1,0 +1,77 @@
+"""Levenberg-Marquardt with adaptive momentum: ALECO's step in the Gauss-Newton metric (Ampazis and Perantonis)."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from cln.kernels.compiler import Floats
+from cln.kernels.vectors import add_scaled, clear, dot, norm, normalise, scale
+from cln.methods.aleco import Aligner, align_step, new_aligner
+from cln.methods.lm import PROPOSE, DampedMethod, Schedule
+from cln.methods.method import Stepper, Task
+
+_SCHEDULE = Schedule(initial=1e-3, increase=10.0, decrease=0.1, radius=np.inf, sufficient=0.05)
+
+
+@dataclass(frozen=True)
+class LMAM(DampedMethod):
+    """Steps with dw' H dw = step^2, where H = B + mu I, each aligned with the last in that metric.
+
+    xi: in (0, 1), the share of the greatest possible descent that each step achieves, to first order.
+    """
+
+    name: ClassVar[str] = "lmam"
+    step: float = 0.05
+    xi: float = 0.95
+
+    def __post_init__(self) -> None:
+        self._number("step")
+        self._number("xi", high=1.0)
+
+    def start(self, task: Task) -> Stepper:
+        return self._damped(
+            task, _propose(_Momentum(False, self.step, self.xi, new_aligner(task.n_weights))), _SCHEDULE
+        )
+
+
+@dataclass(frozen=True)
+class OLMAM(DampedMethod):
+    """LMAM that sets its own step and xi each epoch.
+
+    The step is Levenberg-Marquardt's length in the metric H over `divisor`, and xi is the sine of the angle between
+    that step and the last, which makes each step conjugate to the one before.
+    """
+
+    name: ClassVar[str] = "olmam"
+    divisor: float = 16.0
+
+    def __post_init__(self) -> None:
+        self._number("divisor")
+
+    def start(self, task: Task) -> Stepper:
+        momentum = _Momentum(True, 1.0 / self.divisor, 1.0, new_aligner(task.n_weights))
+        return self._damped(task, _propose(momentum), _SCHEDULE)
+
+
+class _Momentum(NamedTuple):
+    adaptive: bool
+    step: float
+    xi: float
+    aligner: Aligner
+
+
+@PROPOSE.implement
+def _propose(momentum: _Momentum, lower: Floats, gradient: Floats, previous: Floats, dw: Floats) -> None:
+    clear(dw)
+    for i in range(len(dw)):  # the last step, whitened: L' previous
+        add_scaled(dw[: i + 1], previous[i], lower[i])
+    step, xi = momentum.step, momentum.xi
+    if momentum.adaptive:
+        normalise(dw)
+        length = norm(gradient)
+        cosine = dot(gradient, dw) / length
+        step, xi = step * length, math.sqrt(max(1.0 - cosine * cosine, 1e-4))
+        scale(dw, math.copysign(1.0, cosine))  # of the two steps with this xi, the one conjugate to the last
+    align_step(momentum.aligner, gradient, dw, step, xi, dw)

@@ -1,0 +1,1 @@
+"""The one training loop, its stop rules and its result."""

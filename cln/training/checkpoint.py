@@ -1,0 +1,67 @@
+"""`train(log=...)`: a run saved as it goes, and resumed to the same bits."""
+
+import hashlib
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from cln.networks.architecture import Architecture
+from cln.storage.atomic import PathLike
+from cln.storage.claim import claiming
+from cln.storage.hdf5 import read_tree, write_tree
+from cln.training.run import Run
+from cln.training.trainer import Observer, Trainer
+
+_SECONDS_BETWEEN = 5.0
+_WORK_PER_SAVE = 20  # a long history is slow to write, so saves thin out to keep to a twentieth of the time
+
+
+def identity(parts: Iterable[object]) -> str:
+    """A digest of all that decides a run's course."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part.data if isinstance(part, np.ndarray) else repr(part).encode())
+    return digest.hexdigest()
+
+
+@contextmanager
+def logging_to(path: PathLike, trainer: Trainer, architecture: Architecture, run_identity: str) -> Iterator[Observer]:
+    """Resume `trainer` from `path` if that exists. Save now, when the observer finds it due, and on leaving."""
+    due = 0.0
+
+    def save() -> None:
+        nonlocal due
+        started, run = time.monotonic(), Run.of(trainer, architecture)
+        checkpoint = {"identity": run_identity, **trainer.state()}
+        check_claim()
+        write_tree(path, "run", run.to_tree() | {"complete": run.stop != "running", "checkpoint": checkpoint})
+        due = time.monotonic() + max(_SECONDS_BETWEEN, _WORK_PER_SAVE * (time.monotonic() - started))
+
+    def save_if_due(_: Trainer) -> None:
+        if time.monotonic() >= due:
+            save()
+
+    with claiming(path) as check_claim:
+        if Path(path).exists() and Path(path).stat().st_size:
+            _resume(path, trainer, run_identity)
+        else:
+            save()
+        try:
+            yield save_if_due
+        finally:
+            save()
+
+
+def _resume(path: PathLike, trainer: Trainer, run_identity: str) -> None:
+    tree = read_tree(path, "run")[1]
+    if tree.get("checkpoint", {}).get("identity") != run_identity:
+        raise ValueError(
+            f"log {path} belongs to another run (other data, network, method, loss or seed): "
+            "choose another file, or delete it to start afresh"
+        )
+    unused = np.zeros(tree["epochs"])
+    history = np.column_stack([tree["history"].get(name, unused) for name in trainer.columns])
+    trainer.restore(tree["checkpoint"], history, tree["seconds"])

@@ -1,0 +1,38 @@
+"""A progress bar for long runs at a terminal."""
+
+import multiprocessing
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from cln.training.trainer import Observer, Trainer
+
+_QUIET_SECONDS = 1.0
+
+
+def is_watched() -> bool:
+    """Whether a person can see this run. Workers leave the terminal to whoever started them."""
+    at_terminal = sys.stderr is not None and sys.stderr.isatty()
+    return (
+        at_terminal and threading.current_thread() is threading.main_thread() and not multiprocessing.parent_process()
+    )
+
+
+@contextmanager
+def progress_bar() -> Iterator[Observer]:
+    bar = None
+
+    def show(trainer: Trainer) -> None:
+        nonlocal bar
+        if bar is None and trainer.seconds > _QUIET_SECONDS:
+            from tqdm import tqdm
+
+            total, name = trainer.rules.max_epochs, trainer.method.name
+            bar = stack.enter_context(tqdm(desc=name, total=total, initial=trainer.epochs, unit="epoch", leave=False))
+        if bar is not None:
+            bar.set_postfix_str(f"loss {trainer.loss:.4g}", refresh=False)
+            bar.update(trainer.epochs - bar.n)
+
+    with ExitStack() as stack:
+        yield show

@@ -1,0 +1,156 @@
+"""Driving the compiled loop in short chunks, so that Python can see the clock, Ctrl-C and its callers."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cln.kernels.cholesky import serial_blas
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Floats
+from cln.kernels.objective import Objective, evaluate_at
+from cln.methods.method import LOSS, MAX_ERROR, PASSES, RECORD, RUNNING, Method, Search, Task
+from cln.networks import checks
+from cln.training.loop import BEST_EPOCH, CALLBACK, EPOCH_LIMIT, EPOCHS, TIME_LIMIT, Watch, advance
+
+_CHUNK_SECONDS = 0.1
+_CHUNK_GROWTH = 64
+
+Observer = Callable[["Trainer"], bool | None]
+"""Called between chunks. Returning True stops the run."""
+
+
+@dataclass(frozen=True)
+class StopRules:
+    max_epochs: int = 1000
+    max_seconds: float | None = None
+    target_loss: float | None = None
+    target_max_error: float | None = None
+    patience: int = 50
+
+    def __post_init__(self) -> None:
+        checks.whole("max_epochs", self.max_epochs, least=0)
+        checks.whole("patience", self.patience)
+        for name in ("max_seconds", "target_loss", "target_max_error"):
+            if (value := getattr(self, name)) is not None:
+                checks.number(name, value, low_allowed=True)
+
+    def reached(self, loss: float, max_error: float) -> bool:
+        return math.isfinite(loss) and (
+            loss <= _target(self.target_loss) or max_error <= _target(self.target_max_error)
+        )
+
+
+def _target(value: float | None) -> float:
+    return -math.inf if value is None else float(value)
+
+
+class Trainer:
+    """One method on one objective, from `weights`: `Trainer(objective, weights, LM(), StopRules()).run().weights`."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        weights: Floats,
+        method: Method,
+        rules: StopRules,
+        rng: np.random.Generator | None = None,
+        validate: Closure | None = None,
+    ) -> None:
+        self.method, self.rules, self.validating = method, rules, validate is not None
+        self.status, self.seconds = RUNNING, 0.0
+        self.columns = (*RECORD, *method.columns)
+        self._history = np.empty((0, len(self.columns)))
+        search = Search(objective.evaluate, weights.copy(), np.empty_like(weights), np.zeros(len(self.columns)))
+        search.record[LOSS], search.record[MAX_ERROR] = evaluate_at(search.evaluate, search.weights, search.gradient)
+        search.record[PASSES] = 1
+        with self._blas():
+            self._stepper = method.start(Task(objective, search, rng or np.random.default_rng(0)))
+        self.search = search
+        self._watch = Watch(
+            _target(rules.target_loss),
+            _target(rules.target_max_error),
+            int(rules.patience) if self.validating else 0,
+            search.evaluate if validate is None else validate,
+            np.zeros(2, np.int64),
+            np.full(1, np.inf),
+            weights.copy(),
+            weights.copy(),
+        )
+
+    @property
+    def weights(self) -> Floats:
+        return self.search.weights
+
+    @property
+    def loss(self) -> float:
+        return float(self.search.record[LOSS])
+
+    @property
+    def epochs(self) -> int:
+        return int(self._watch.counters[EPOCHS])
+
+    @property
+    def history(self) -> Floats:
+        """(epochs, columns)"""
+        return self._history[: self.epochs]
+
+    @property
+    def best(self) -> tuple[int, Floats]:
+        """The epoch with the least validation loss, and its weights."""
+        return int(self._watch.counters[BEST_EPOCH]), self._watch.best_weights
+
+    def run(self, observers: Sequence[Observer] = (), every_epoch: bool = False) -> "Trainer":
+        """Train until a rule or an observer says stop. Where the chunks end does not change the result."""
+        chunk = 1
+        time_limit = math.inf if self.rules.max_seconds is None else self.rules.max_seconds
+        self.status = RUNNING
+        if not advance.signatures:  # so that compiling is not counted as training
+            advance(self._stepper.step, self.search, self._watch, self._history, 0)
+        while self.status == RUNNING:
+            before, started = self.epochs, time.perf_counter()
+            until = min(before + chunk, int(self.rules.max_epochs)) if self.seconds < time_limit else before
+            self._make_room(until)
+            with self._blas():
+                self.status = advance(self._stepper.step, self.search, self._watch, self._history, until)
+            spent, epochs = time.perf_counter() - started, self.epochs
+            stopped = epochs > before and any([observer(self) for observer in observers])  # noqa: C419  (all must look)
+            self.seconds += time.perf_counter() - started
+            if self.status == RUNNING:
+                if stopped:
+                    self.status = CALLBACK
+                elif epochs >= self.rules.max_epochs:
+                    self.status = EPOCH_LIMIT
+                elif self.seconds >= time_limit:
+                    self.status = TIME_LIMIT
+                elif not every_epoch:
+                    allowance = min(_CHUNK_SECONDS, 0.5 * (time_limit - self.seconds))
+                    chunk = max(1, int(chunk * min(_CHUNK_GROWTH, allowance / (spent + 1e-9))))
+        return self
+
+    def state(self) -> dict[str, Any]:
+        """With the history, all that resuming needs. These are the live arrays."""
+        search, watch = self.search, self._watch
+        return {
+            **{name: getattr(search, name) for name in ("weights", "gradient", "record")},
+            **{name: getattr(watch, name) for name in ("counters", "best_loss", "best_weights")},
+            **{f"method_{name}": array for name, array in self._stepper.state.items()},
+        }
+
+    def restore(self, state: dict[str, Any], history: Floats, seconds: float) -> None:
+        for name, array in self.state().items():
+            array[...] = state[name]
+        self._history, self.seconds = history.copy(), seconds
+
+    def _make_room(self, epochs: int) -> None:
+        if epochs > len(self._history):
+            grown = np.empty((min(max(4 * epochs, 1024), self.rules.max_epochs), len(self.columns)))
+            grown[: self.epochs] = self.history
+            self._history = grown
+
+    def _blas(self) -> Any:
+        return serial_blas() if self.method.uses_blas else nullcontext()
