@@ -1,0 +1,1 @@
+"""The papers' experiments. Each module writes a section of docs/reproduction.md."""
