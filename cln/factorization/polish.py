@@ -1,0 +1,70 @@
+"""Local refinement of factors by the library's Levenberg-Marquardt method."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cln.factorization.algebra import ROUNDING, Fit, measure, norm, product
+from cln.kernels.closures import Closure
+from cln.kernels.product_fit import evaluate_product, new_product, product_curvature
+from cln.methods.lm import LM
+from cln.training.trainer import StopRules, Trainer
+
+MOST_EPOCHS = 300
+
+
+class Closures(NamedTuple):
+    """An objective for the trainer."""
+
+    evaluate: Closure
+    curvature: Closure
+
+
+def polish(
+    target: np.ndarray,
+    factors: list[np.ndarray],
+    goal: float = ROUNDING,
+    to_beat: float = math.inf,
+    epochs: int = MOST_EPOCHS,
+) -> Fit:
+    """Nearby factors with a lower error. It stops at `goal`, or once the error looks sure to stay above `to_beat`."""
+    start = measure(target, factors)
+    if start.error <= goal:
+        return start
+    size = norm(target)
+    unit_target = target / size
+    weights = np.concatenate(balanced(unit_target, factors), axis=None)
+    problem = new_product(unit_target, [factor.shape for factor in factors])
+    objective = Closures(evaluate_product(problem), product_curvature(problem))
+    weights = descend(objective, weights, start.error, goal, to_beat, epochs)
+    polished = [
+        weights[first : first + f.size].reshape(f.shape) for first, f in zip(problem.starts, factors, strict=False)
+    ]
+    polished[0] *= size
+    return measure(target, polished)
+
+
+def balanced(target: np.ndarray, factors: list[np.ndarray]) -> list[np.ndarray]:
+    """Multiples of the factors with equal norms, whose product has the target's norm and does not oppose it."""
+    units = [factor / np.abs(factor).max() if factor.any() else np.ones(factor.shape) for factor in factors]
+    units = [unit / norm(unit) for unit in units]
+    whole = product(units)
+    share = (norm(target) / norm(whole)) ** (1 / len(units))
+    return [units[0] * math.copysign(share, np.vdot(whole, target)), *(unit * share for unit in units[1:])]
+
+
+def descend(
+    objective: Closures, weights: np.ndarray, error: float, goal: float, to_beat: float, epochs: int = MOST_EPOCHS
+) -> np.ndarray:
+    """The weights after minimising half the squared error against a target of unit norm, from about `error`."""
+    rules = StopRules(epochs, target_loss=0.5 * goal**2)
+    trainer = Trainer(objective, weights, LM(damping=0.01 * min(error, 1.0) ** 2), rules)
+    previous = trainer.loss
+
+    def has_stalled(trainer: Trainer) -> bool:
+        nonlocal previous
+        fall, previous = previous - trainer.loss, trainer.loss
+        return fall < 1e-10 * previous or previous - 1000 * fall > 0.5 * to_beat**2
+
+    return trainer.run([has_stalled], every_epoch=True).weights

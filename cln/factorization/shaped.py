@@ -1,0 +1,86 @@
+"""The nearest product of given shapes."""
+
+from collections.abc import Iterator
+from itertools import islice
+from math import prod
+
+import numpy as np
+
+from cln.factorization.algebra import EXACT, Fit, Shape, closest, padded, product
+from cln.factorization.polish import polish
+from cln.factorization.ruppert import Ruppert
+from cln.factorization.search import finest
+
+NOISE_LEVELS = (1e-11, 1e-7, 1e-5, 3e-4, 1e-2)  # tolerances at which the input's own factors are sought
+MOST_GROUPINGS = 32
+WELL_EXPLAINED = 1e-2  # below this error a random start seldom does better, so fewer are made
+
+
+def nearest(target: np.ndarray, shapes: list[Shape], rng: np.random.Generator) -> Fit:
+    """Factors of these shapes, in this order, with the least error found. Their product has the target's shape."""
+    fits = []
+    for tol in NOISE_LEVELS:
+        fits = [polish(target, factors) for factors in grouped_factors(target, shapes, tol)]
+        if fits:
+            break
+    if not fits or closest(fits).error > EXACT:
+        fits += [polish(target, factors) for factors in _peeled(target, shapes, breadth=4)]
+    best = closest(fits) if fits else Fit([], np.inf)
+    for _ in range(random_starts(shapes, best.error)):
+        if best.error <= EXACT:
+            break
+        start = [rng.standard_normal(shape) for shape in shapes]
+        best = closest([best, polish(target, start, to_beat=best.error)])
+    return best
+
+
+def random_starts(shapes: list[Shape], error: float) -> int:
+    """How many random starts to add to those from the algebra: many where they are cheap or the fit is poor."""
+    work = 6e4 / sum(prod(shape) for shape in shapes) ** 2
+    return int(min(work / 8, 8)) if error < WELL_EXPLAINED else int(np.clip(work, 1, 64))
+
+
+def grouped_factors(target: np.ndarray, shapes: list[Shape], tol: float) -> Iterator[list[np.ndarray]]:
+    """Ways to multiply the factors that the target has within tol into factors of these shapes."""
+    pieces, error = finest(target, tol)
+    pieces.sort(key=lambda piece: -piece.size)
+    room = tuple((rows - 1, columns - 1) for rows, columns in shapes)
+    for places in islice(
+        _placements([piece.shape for piece in pieces], room, set()), 1 if error <= EXACT else MOST_GROUPINGS
+    ):
+        groups = [[np.ones((1, 1))] for _ in shapes]
+        for piece, place in zip(pieces, places, strict=True):
+            groups[place].append(piece)
+        yield [padded(product(group), shape) for group, shape in zip(groups, shapes, strict=True)]
+
+
+def _placements(pieces: list[Shape], room: tuple[Shape, ...], dead_ends: set[object]) -> Iterator[list[int]]:
+    """For each piece, a group with room for its degrees. Of groups with equal room, only the first is tried."""
+    if not pieces:
+        yield []
+        return
+    state = len(pieces), tuple(sorted(room))
+    if state in dead_ends:
+        return
+    dead = True
+    for place, (rows, columns) in enumerate(room):
+        left = rows - pieces[0][0] + 1, columns - pieces[0][1] + 1
+        if min(left) >= 0 and room.index(room[place]) == place:
+            for rest in _placements(pieces[1:], (*room[:place], left, *room[place + 1 :]), dead_ends):
+                dead = False
+                yield [place, *rest]
+    if dead:
+        dead_ends.add(state)
+
+
+def _peeled(f: np.ndarray, shapes: list[Shape], breadth: int) -> Iterator[list[np.ndarray]]:
+    """Starts made by forcing one factor after another out of f, from the `breadth` best first splits."""
+    if len(shapes) == 1:
+        yield [f]
+    elif 1 not in f.shape:
+        ruppert = Ruppert(f)
+        splits = [(fit, shapes.index(shape)) for shape in dict.fromkeys(shapes) for fit in ruppert.splits_with(shape)]
+        for fit, place in sorted(splits, key=lambda split: split[0].error)[:breadth]:
+            factor, cofactor = fit.factors
+            for others in _peeled(cofactor, shapes[:place] + shapes[place + 1 :], breadth=1):
+                yield [*others[:place], factor, *others[place:]]
