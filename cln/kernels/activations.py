@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from numba import types
 
-from cln.kernels.compiler import linked
-from cln.kernels.elementary import exp, logistic, tanh
-from cln.kernels.simd import LANES, POINTER, Pointer, fma, load, store
-from cln.kernels.tiles import WIDTH
+from cln.kernels.compiler import inner, linked
+from cln.kernels.elementary import begin_exp, begin_logistic, begin_tanh, finish_exp, finish_logistic, finish_tanh
+from cln.kernels.simd import LANES, POINTER, Lanes, Pointer, fma, load, registers, rolled, store
+from cln.kernels.tiles import WIDTH, row
 
-_LOGISTIC, _TANH, _GAUSSIAN = range(3)
+LOGISTIC, _TANH, _GAUSSIAN = range(3)
 
 
 class Activation(NamedTuple):
@@ -21,24 +21,60 @@ class Activation(NamedTuple):
 
 
 ACTIVATIONS = {
-    "logistic": Activation(_LOGISTIC, gain=2.0, monotone=True),
+    "logistic": Activation(LOGISTIC, gain=2.0, monotone=True),
     "tanh": Activation(_TANH, gain=1.0, monotone=True),
     "gaussian": Activation(_GAUSSIAN, gain=0.7, monotone=False),
 }
 
 
+@inner(forceinline=True)
+def _activate_row(code: int, sums: Pointer, values: Pointer, count: int) -> None:
+    scales = registers()
+    for lane in range(count // LANES):
+        rolled()
+        z = load(sums, lane * LANES)
+        if code == LOGISTIC:
+            scales[lane], rest = begin_logistic(z)
+        elif code == _TANH:
+            scales[lane], rest = begin_tanh(z)
+        else:
+            scales[lane], rest = begin_exp(-z * z)
+        store(values, lane * LANES, rest)
+    for lane in range(count // LANES):
+        rolled()
+        rest = load(values, lane * LANES)
+        if code == LOGISTIC:
+            value = finish_logistic(scales[lane], rest)
+        elif code == _TANH:
+            value = finish_tanh(scales[lane], rest)
+        else:
+            value = finish_exp(scales[lane], rest)
+        store(values, lane * LANES, value)
+
+
 @linked(types.none(types.int64, POINTER, POINTER, types.int64, types.int64))
 def activate(code: int, sums: Pointer, values: Pointer, n_rows: int, count: int) -> None:
     """values = f(sums), on `count` columns of `n_rows` rows."""
-    for start in range(0, n_rows * WIDTH, WIDTH):
-        for p in range(start, start + count, LANES):
-            z = load(sums, p)
-            if code == _LOGISTIC:
-                store(values, p, logistic(z))
-            elif code == _TANH:
-                store(values, p, tanh(z))
-            else:
-                store(values, p, exp(-z * z))
+    if code == LOGISTIC:  # a constant code leaves each loop its own registers
+        for index in range(n_rows):
+            _activate_row(LOGISTIC, row(sums, index), row(values, index), count)
+    elif code == _TANH:
+        for index in range(n_rows):
+            _activate_row(_TANH, row(sums, index), row(values, index), count)
+    else:
+        for index in range(n_rows):
+            _activate_row(_GAUSSIAN, row(sums, index), row(values, index), count)
+
+
+@inner(forceinline=True)
+def slope(code: int, sums: Pointer, values: Pointer, place: int) -> Lanes:
+    """f'(sums) at one place."""
+    a = load(values, place)
+    if code == LOGISTIC:
+        return fma(-a, a, a)
+    if code == _TANH:
+        return fma(-a, a, 1.0)
+    return -2.0 * a * load(sums, place)
 
 
 @linked(types.none(types.int64, POINTER, POINTER, POINTER, types.int64, types.int64))
@@ -46,11 +82,5 @@ def apply_slopes(code: int, sums: Pointer, values: Pointer, deltas: Pointer, n_r
     """deltas *= f'(sums)"""
     for start in range(0, n_rows * WIDTH, WIDTH):
         for p in range(start, start + count, LANES):
-            a = load(values, p)
-            if code == _LOGISTIC:
-                slope = fma(-a, a, a)
-            elif code == _TANH:
-                slope = fma(-a, a, 1.0)
-            else:
-                slope = -2.0 * a * load(sums, p)
-            store(deltas, p, load(deltas, p) * slope)
+            rolled()
+            store(deltas, p, load(deltas, p) * slope(code, sums, values, p))

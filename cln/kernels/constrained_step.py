@@ -16,7 +16,7 @@ from cln.kernels.vectors import MATRIX, VECTOR, add_scaled, clear, copy, dot, no
 STATUSES = ("regular", "flat", "clamped", "blocked", "stationary")
 REGULAR, FLAT, CLAMPED, BLOCKED, STATIONARY = range(5)
 
-_NEGLIGIBLE = 1e-10  # of a unit vector
+NEGLIGIBLE = 1e-10  # of a unit vector
 
 
 def new_room(n_weights: int) -> Floats:
@@ -36,12 +36,12 @@ def _project_out(basis: Floats, rank: int, vector: Floats) -> None:
 def orthonormalise(rows: Floats) -> int:
     """Overwrite the first rows with an orthonormal basis of all (Gram-Schmidt with pivoting); return the rank."""
     for rank in range(len(rows)):
-        pivot, longest = rank, _NEGLIGIBLE**2
+        pivot, longest = rank, NEGLIGIBLE**2
         for m in range(rank, len(rows)):
             square = dot(rows[m], rows[m])
             if square > longest:
                 pivot, longest = m, square
-        if longest == _NEGLIGIBLE**2:
+        if longest == NEGLIGIBLE**2:
             return rank
         for i in range(rows.shape[1]):
             rows[rank, i], rows[pivot, i] = rows[pivot, i], rows[rank, i]
@@ -69,12 +69,50 @@ def keep_attainable(jacobian: Floats, rates: Floats, columns: Floats) -> None:
     add_scaled(rates, -1.0, beyond)
 
 
+@inner(reorder=True)
+def _overlaps(a: Floats, b: Floats) -> tuple[float, float, float]:
+    aa, ab, bb = 0.0, 0.0, 0.0
+    for i in range(len(a)):
+        aa += a[i] * a[i]
+        ab += a[i] * b[i]
+        bb += b[i] * b[i]
+    return aa, ab, bb
+
+
+@linked(types.int64(VECTOR, VECTOR, types.float64, types.float64, types.float64, VECTOR))
+def turn(gradient: Floats, dw: Floats, step: float, xi: float, negligible: float, room: Floats) -> int:
+    """The step for one condition (equations 23-25). `dw` comes in as the direction to rise along; return the status.
+
+    That direction's part across the gradient is ignored if it is under `negligible` of the whole.
+    """
+    gg, gu, uu = _overlaps(gradient, dw)
+    if not (1e-130 < gg < 1e130 and 1e-130 < uu < 1e130):
+        copy(room, gradient)
+        gradient = room
+        normalise(gradient)
+        normalise(dw)
+        gg, gu, uu = _overlaps(gradient, dw)
+    if gg == 0.0:
+        scale(dw, step if negligible < 1.0 else 0.0)
+        return STATIONARY
+    least = negligible * negligible * uu
+    if gu * gu > 0.99 * gg * uu:  # nearly parallel: subtract now, while that loses no digits
+        add_scaled(dw, -gu / gg, gradient)
+        gg, gu, uu = _overlaps(gradient, dw)
+    across = uu - gu * gu / gg
+    sideways = step * math.sqrt((1.0 - xi * xi) / across) if across > least else 0.0
+    downhill = step * xi / math.sqrt(gg) + sideways * gu / gg
+    for i in range(len(dw)):
+        dw[i] = sideways * dw[i] - downhill * gradient[i]
+    return REGULAR if across > least else FLAT
+
+
 @linked(types.Tuple((types.float64, types.int64))(VECTOR, MATRIX, VECTOR, types.float64, types.float64, VECTOR, MATRIX))
 def solve_step(
     gradient: Floats, jacobian: Floats, rates: Floats, step: float, xi: float, dw: Floats, room: Floats
 ) -> tuple[float, int]:
     """Write the step to `dw` and return (kappa, status). `jacobian` and `rates` are overwritten."""
-    downhill, rising = room[0], room[1]
+    uphill, rising = room[0], room[1]
     for m in range(len(rates)):
         length = normalise(jacobian[m])
         rates[m] = rates[m] / length if length > 0.0 else np.sign(rates[m])
@@ -82,33 +120,24 @@ def solve_step(
     clear(rising)
     for m in range(len(rates)):
         add_scaled(rising, rates[m], jacobian[m])
-    rank = 0
-    if len(rates) != 1 or rates_length == 0.0:  # one condition only defines kappa, and forbids nothing
-        for m in range(len(rates)):
-            add_scaled(jacobian[m], -rates[m], rising)
-        rank = orthonormalise(jacobian)
+    for m in range(len(rates)):
+        add_scaled(jacobian[m], -rates[m], rising)
+    rank = orthonormalise(jacobian)
 
-    copy(downhill, gradient)
-    has_gradient = normalise(downhill) > 0.0
-    scale(downhill, -1.0)
-    copy(dw, downhill)
-    _project_out(jacobian, rank, downhill)
-    reach = normalise(downhill) if rank else 1.0  # 1 / sqrt(Z), equation 18
-    if has_gradient and reach < _NEGLIGIBLE:
-        status = BLOCKED
-    elif has_gradient and xi >= reach:
-        status = CLAMPED
-        copy(dw, downhill)
+    copy(uphill, gradient)
+    has_gradient = normalise(uphill) > 0.0
+    copy(dw, uphill)
+    _project_out(jacobian, rank, uphill)
+    reach = normalise(uphill) if has_gradient else 1.0  # 1 / sqrt(Z), equation 18
+    if reach < NEGLIGIBLE or xi >= reach:
+        status = BLOCKED if reach < NEGLIGIBLE else CLAMPED
+        if status == CLAMPED:
+            copy(dw, uphill)
+        scale(dw, -step)
     else:
-        descent = xi / reach if has_gradient else 0.0
         copy(dw, rising)
         _project_out(jacobian, rank, dw)
-        _project_out(room, 1, dw)
-        sideways = norm(dw)
-        scale(dw, 0.0 if sideways < _NEGLIGIBLE else math.sqrt(1.0 - descent * descent) / sideways)
-        add_scaled(dw, descent, downhill)
-        status = STATIONARY if not has_gradient else FLAT if sideways < _NEGLIGIBLE else REGULAR
-    scale(dw, step)
+        status = turn(uphill, dw, step, xi / reach, NEGLIGIBLE / max(norm(dw), NEGLIGIBLE), uphill)
     return (dot(rising, dw) / rates_length if rates_length > 0.0 else 0.0), status
 
 

@@ -1,4 +1,8 @@
-"""exp, logistic, tanh and log on `Lanes`, without branches. The first three are within 4 ulp, and keep NaN."""
+"""exp, logistic, tanh and log on `Lanes`, without branches. The first three are within 4 ulp, and keep NaN.
+
+Each comes in two halves. A loop over each half is a fifth faster than one over both, whose chain of dependent
+instructions is too long for the processor to overlap.
+"""
 
 from cln.kernels.compiler import inner
 from cln.kernels.simd import Lanes, at_least, at_most, bits_as_exponent, exponent_as_bits, fma
@@ -7,38 +11,69 @@ _LN2 = 0.6931471805599453
 _LN2_SHORT, _LN2_REST = 0.693145751953125, 1.4286068203094173e-06  # multiples of the short part are exact
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the lowest bits
 
+Reduced = tuple[Lanes, Lanes]
+
 
 @inner(forceinline=True)
-def _split(x: Lanes, bias: float) -> tuple[Lanes, Lanes, Lanes]:
-    """Return (s, p, q) with exp(x) = s (q + p) / (q - p) 2**(1023 - bias). Callers fold that division into theirs."""
+def _reduce(x: Lanes, low: float, high: float, bias: float) -> Reduced:
+    """Return (s, r) with exp(x) = s exp(r) 2**(1023 - bias) and |r| <= ln(2) / 2, for x held within [low, high]."""
+    x = at_most(at_least(x, low), high)
     shifted = fma(x, 1 / _LN2, _ROUNDER + bias)
     k = shifted - (_ROUNDER + bias)
-    r = fma(k, -_LN2_REST, fma(k, -_LN2_SHORT, x))
-    square = r * r
-    # p / q is the minimax fit to tanh(r / 2) on |r| <= ln(2) / 2, with a relative error of 6e-18.
-    p = fma(r * square, fma(square, 6.608863600720359e-05, 0.027774839850802223), r)
-    q = fma(square, fma(square, 0.0019835394696043826, 0.22221634636826823), 2.0)
-    return bits_as_exponent(shifted), p, q
+    return bits_as_exponent(shifted), fma(k, -_LN2_REST, fma(k, -_LN2_SHORT, x))
 
 
 @inner(forceinline=True)
-def exp(x: Lanes) -> Lanes:
-    half_scale, p, q = _split(at_most(at_least(x, -708.4), 710.2), 1022.0)  # the limits give exactly 0 and infinity
+def _odd_and_even(r: Lanes) -> tuple[Lanes, Lanes]:
+    """(p, q) with exp(r) = (q + p) / (q - p): p / q is the minimax fit to tanh(r / 2), within 6e-18."""
+    square = r * r
+    p = fma(r * square, fma(square, 6.608863600720359e-05, 0.027774839850802223), r)
+    return p, fma(square, fma(square, 0.0019835394696043826, 0.22221634636826823), 2.0)
+
+
+@inner(forceinline=True)
+def begin_exp(x: Lanes) -> Reduced:
+    return _reduce(x, -708.4, 710.2, 1022.0)  # the limits give exactly 0 and infinity
+
+
+@inner(forceinline=True)
+def finish_exp(half_scale: Lanes, r: Lanes) -> Lanes:
+    p, q = _odd_and_even(r)
     return half_scale * fma(p / (q - p), 4.0, 2.0)
 
 
 @inner(forceinline=True)
-def logistic(x: Lanes) -> Lanes:
-    scale, p, q = _split(at_most(at_least(-x, -709.0), 709.7), 1023.0)
+def begin_logistic(x: Lanes) -> Reduced:
+    return _reduce(-x, -709.0, 709.7, 1023.0)
+
+
+@inner(forceinline=True)
+def finish_logistic(scale: Lanes, r: Lanes) -> Lanes:
+    p, q = _odd_and_even(r)
     below = q - p
     return below / fma(scale, q + p, below)
 
 
 @inner(forceinline=True)
-def tanh(x: Lanes) -> Lanes:
-    scale, p, q = _split(at_most(at_least(x + x, -40.0), 40.0), 1023.0)
+def begin_tanh(x: Lanes) -> Reduced:
+    return _reduce(x + x, -40.0, 40.0, 1023.0)
+
+
+@inner(forceinline=True)
+def finish_tanh(scale: Lanes, r: Lanes) -> Lanes:
+    p, q = _odd_and_even(r)
     less, more = scale - 1.0, scale + 1.0
     return fma(less, q, more * p) / fma(more, q, less * p)
+
+
+@inner(forceinline=True)
+def exp(x: Lanes) -> Lanes:
+    return finish_exp(*begin_exp(x))
+
+
+@inner(forceinline=True)
+def logistic(x: Lanes) -> Lanes:
+    return finish_logistic(*begin_logistic(x))
 
 
 @inner(forceinline=True)

@@ -10,7 +10,7 @@ from cln.kernels.products import add_dots
 from cln.kernels.simd import Pointer, at
 from cln.kernels.threads import Team, share, shared_out
 from cln.kernels.tiles import WIDTH, columns_used, row
-from cln.kernels.vectors import add_scaled, clear, dot
+from cln.kernels.vectors import add_scaled, clear
 
 SUMS_BEFORE_GRADIENT = 8
 """A part's row of sums holds its loss, its largest error, and then (a cache line on) its gradient."""
@@ -69,19 +69,24 @@ def _sum_parts(job: tuple[GradientPass, Pointer, int], worker: int, workers: int
             sums[1] = max(sums[1], error)
 
 
+@inner(reorder=True)
+def _add_ridge(penalty: Floats, weights: Floats, summed: Pointer, gradient: Floats) -> float:
+    """Done even with no ridge: 0 * infinity makes the loss NaN, which is how an overflowed weight is noticed."""
+    twice = 0.0
+    for i in range(len(weights)):
+        pull = penalty[i] * weights[i]
+        if len(gradient):
+            gradient[i] = summed[i] + pull
+        twice += pull * weights[i]
+    return 0.5 * twice
+
+
 @EVALUATE.implement
 def gradient_pass(data: GradientPass, weights: Floats, gradient: Floats) -> tuple[float, float]:
     _sum_parts(data.team, (data, at(weights, 0), len(gradient)))
-    loss, error = 0.0, 0.0
-    clear(gradient)
-    for part in range(len(data.sums)):
-        sums = data.sums[part]
-        loss += sums[0]
-        error = max(error, sums[1])
-        add_scaled(gradient, 1.0, sums[SUMS_BEFORE_GRADIENT:])
-    # Done even with no ridge: 0 * infinity makes the loss NaN, which is how an overflowed weight is noticed.
-    pull = data.sums[0, SUMS_BEFORE_GRADIENT:]
-    for i in range(len(weights)):
-        pull[i] = data.batch.penalty[i] * weights[i]
-    add_scaled(gradient, 1.0, pull)
-    return loss + 0.5 * dot(weights, pull), error
+    total = data.sums[0]
+    for part in range(1, len(data.sums)):
+        error = max(total[1], data.sums[part, 1])
+        add_scaled(total[: SUMS_BEFORE_GRADIENT + len(gradient)], 1.0, data.sums[part])
+        total[1] = error
+    return total[0] + _add_ridge(data.batch.penalty, weights, at(total, SUMS_BEFORE_GRADIENT), gradient), total[1]

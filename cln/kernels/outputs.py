@@ -8,6 +8,7 @@ import math
 
 from numba import types
 
+from cln.kernels.activations import LOGISTIC, activate
 from cln.kernels.compiler import Floats, inner, linked
 from cln.kernels.elementary import exp, log1p, logistic, softplus
 from cln.kernels.simd import (
@@ -21,12 +22,13 @@ from cln.kernels.simd import (
     if_less,
     largest,
     load,
+    rolled,
     spread,
     sqrt,
     store,
     total,
 )
-from cln.kernels.tiles import WIDTH, row
+from cln.kernels.tiles import WIDTH, fill_row, row
 from cln.kernels.vectors import MATRIX
 
 _INT, _FLAG = types.int64, types.boolean
@@ -42,10 +44,15 @@ def activate_outputs(ranges: Floats, softmax: bool, scratch: Pointer, count: int
         return
     for k in range(n_outputs):
         low, high = ranges[k, 0], ranges[k, 1]
+        if low > -math.inf and high < math.inf:
+            activate(LOGISTIC, row(scratch, k), row(outputs, k), 1, count)
+            if low == 0.0 and high == 1.0:
+                continue
         for p in range(k * WIDTH, k * WIDTH + count, LANES):
+            rolled()
             y = load(scratch, p)
             if low > -math.inf and high < math.inf:
-                y = at_most(fma(logistic(y), high - low, low), high)
+                y = at_most(fma(load(outputs, p), high - low, low), high)
             elif low > -math.inf or high < math.inf:
                 sign, limit = (1.0, low) if low > -math.inf else (-1.0, high)
                 y = fma(softplus(sign * y), sign, limit)
@@ -57,22 +64,39 @@ def _softmax(sums: Pointer, outputs: Pointer, n_outputs: int, count: int) -> Non
     for column in range(0, count, LANES):
         top, mass = load(sums, column), spread(0.0)
         for p in range(column, n_outputs * WIDTH, WIDTH):
+            rolled()
             top = at_least(load(sums, p), top)
         for p in range(column, n_outputs * WIDTH, WIDTH):
+            rolled()
             store(sums, p, load(sums, p) - top)
             store(outputs, p, exp(load(sums, p)))
             mass += load(outputs, p)
         for p in range(column, n_outputs * WIDTH, WIDTH):
+            rolled()
             store(outputs, p, load(outputs, p) / mass)
 
 
 @inner(forceinline=True)
-def _slope(low: float, high: float, z: Lanes, y: Lanes) -> Lanes:
-    if low > -math.inf and high < math.inf:
-        return (y - low) * ((high - y) * (1.0 / (high - low)))
-    if low > -math.inf or high < math.inf:
-        return logistic(z if low > -math.inf else -z)
-    return spread(1.0)
+def _apply_slope(ranges: Floats, softmax: bool, output: int, scratch: Pointer, count: int) -> None:
+    """Multiply one output's derivatives by its function's slope. For softmax, `_couple` finishes the job."""
+    low, high = ranges[output, 0], ranges[output, 1]
+    sums = row(scratch, output)
+    outputs, deltas = row(sums, len(ranges)), row(sums, 2 * len(ranges))
+    if softmax:
+        for p in range(0, count, LANES):
+            rolled()
+            store(deltas, p, load(deltas, p) * load(outputs, p))
+    elif low > -math.inf and high < math.inf:
+        per_span = 1.0 / (high - low)
+        for p in range(0, count, LANES):
+            rolled()
+            y = load(outputs, p)
+            store(deltas, p, load(deltas, p) * (y - low) * ((high - y) * per_span))
+    elif low > -math.inf or high < math.inf:
+        sign = 1.0 if low > -math.inf else -1.0
+        for p in range(0, count, LANES):
+            rolled()
+            store(deltas, p, load(deltas, p) * logistic(sign * load(sums, p)))
 
 
 @linked(types.UniTuple(types.float64, 2)(MATRIX, _FLAG, _FLAG, POINTER, POINTER, _INT))
@@ -82,28 +106,28 @@ def measure_loss(
     """Return the loss and the largest error, and write the loss's derivatives. Sample weights follow `targets`."""
     n_outputs = len(ranges)
     outputs, deltas, weights = row(scratch, n_outputs), row(scratch, 2 * n_outputs), row(targets, n_outputs)
-    loss, worst = spread(0.0), spread(0.0)
+    squares, loss, worst = spread(0.0), spread(0.0), spread(0.0)
     for k in range(n_outputs):
-        low, high = ranges[k, 0], ranges[k, 1]
         for column in range(0, count, LANES):
+            rolled()
             p = k * WIDTH + column
-            z, y, target, weight = load(scratch, p), load(outputs, p), load(targets, p), load(weights, column)
-            error = y - target
-            worst = at_least(abs(error), worst)
-            delta = weight * error
-            if not cross_entropy:
-                loss = fma(0.5 * delta, error, loss)
-                delta *= y if softmax else _slope(low, high, z, y)
-            elif softmax:
-                loss -= weight * target * z
-            else:
-                loss = fma(weight, fma(-target, z, at_least(z, 0.0)) + log1p(exp(-abs(z))), loss)
+            error = load(outputs, p) - load(targets, p)
+            delta = load(weights, column) * error
+            squares, worst = fma(delta, error, squares), at_least(abs(error), worst)
             store(deltas, p, delta)
+        if not cross_entropy:
+            _apply_slope(ranges, softmax, k, scratch, count)
+            continue
+        for column in range(0, count, LANES):
+            rolled()
+            z, target = load(scratch, k * WIDTH + column), load(targets, k * WIDTH + column)
+            term = -target * z if softmax else fma(-target, z, at_least(z, 0.0)) + log1p(exp(-abs(z)))
+            loss = fma(load(weights, column), term, loss)
     if softmax and cross_entropy:
         loss += _log_mass(outputs, weights, n_outputs, count)
     elif softmax:
         _couple(outputs, deltas, n_outputs, count)
-    return total(loss), largest(worst)
+    return total(loss) if cross_entropy else 0.5 * total(squares), largest(worst)
 
 
 @inner(forceinline=True)
@@ -113,6 +137,7 @@ def _log_mass(outputs: Pointer, weights: Pointer, n_outputs: int, count: int) ->
     for column in range(0, count, LANES):
         top, rest = spread(0.0), spread(0.0)
         for p in range(column, n_outputs * WIDTH, WIDTH):
+            rolled()
             y = load(outputs, p)
             rest += if_less(top, y, top, y)
             top = at_least(y, top)
@@ -126,8 +151,10 @@ def _couple(outputs: Pointer, deltas: Pointer, n_outputs: int, count: int) -> No
     for column in range(0, count, LANES):
         shared = spread(0.0)
         for p in range(column, n_outputs * WIDTH, WIDTH):
+            rolled()
             shared += load(deltas, p)
         for p in range(column, n_outputs * WIDTH, WIDTH):
+            rolled()
             store(deltas, p, fma(-shared, load(outputs, p), load(deltas, p)))
 
 
@@ -141,13 +168,16 @@ def seed_output(
     """
     n_outputs = len(ranges)
     outputs, deltas = row(scratch, n_outputs), row(scratch, 2 * n_outputs)
-    for column in range(0, count, LANES):
-        for p in range(column, n_outputs * WIDTH, WIDTH):
-            store(deltas, p, spread(0.0))
-        p = output * WIDTH + column
-        y = load(outputs, p)
-        slope = y if softmax else _slope(ranges[output, 0], ranges[output, 1], load(scratch, p), y)
-        weight = load(weights, column)
-        store(deltas, p, sqrt(weight * slope) if cross_entropy else sqrt(weight) * slope)
+    for k in range(n_outputs):
+        fill_row(row(deltas, k), 0.0, count)
+    own = row(deltas, output)
+    for p in range(0, count, LANES):
+        rolled()
+        store(own, p, load(weights, p) if cross_entropy else sqrt(load(weights, p)))
+    _apply_slope(ranges, softmax, output, scratch, count)
+    if cross_entropy:
+        for p in range(0, count, LANES):
+            rolled()
+            store(own, p, sqrt(load(own, p)))
     if softmax:
         _couple(outputs, deltas, n_outputs, count)

@@ -18,25 +18,27 @@ from cln.kernels.simd import (
     load_narrow,
     registers,
     registers_narrow,
+    rolled,
     spread,
     spread_narrow,
     store,
     total,
 )
-from cln.kernels.tiles import WIDTH, row
+from cln.kernels.tiles import WIDTH, fill_row, row
 
 _INT = types.int64
 
 
 @inner(forceinline=True)
 def _combine_block(
-    n_out: int, weights: Pointer, out_step: int, in_step: int, rows: Pointer, n_in: int, out: Pointer, count: int
+    n_out: int, weights: Pointer, steps: tuple[int, int], rows: Pointer, inputs: range, out: Pointer, count: int
 ) -> None:
-    sums = registers()
+    (out_step, in_step), sums = steps, registers()
     for p in range(0, count, LANES):
         for u in range(n_out):
-            sums[u] = spread(0.0)
-        for i in range(n_in):
+            sums[u] = spread(weights[u * out_step] if inputs.start else 0.0)
+        for i in inputs:
+            rolled()
             x = load(rows, i * WIDTH + p)
             for u in range(n_out):
                 sums[u] = fma(weights[u * out_step + i * in_step], x, sums[u])
@@ -44,25 +46,66 @@ def _combine_block(
             store(out, u * WIDTH + p, sums[u])
 
 
-@linked(types.none(POINTER, _INT, _INT, POINTER, _INT, POINTER, _INT, _INT))
+@inner(forceinline=True)
+def _accumulate(n_in: int, weights: Pointer, step: int, rows: Pointer, out: Pointer, count: int) -> None:
+    factors = registers()
+    for i in range(n_in):
+        factors[i] = spread(weights[i * step])
+    for p in range(0, count, LANES):
+        rolled()
+        running = load(out, p)
+        for i in range(n_in):
+            running = fma(factors[i], load(rows, i * WIDTH + p), running)
+        store(out, p, running)
+
+
+@inner(forceinline=True)
+def _combine_one(weights: Pointer, step: int, rows: Pointer, inputs: range, out: Pointer, count: int) -> None:
+    """A single sum is one long chain of additions, so this goes a few rows at a time."""
+    fill_row(out, weights[0] if inputs.start else 0.0, count)
+    i = inputs.start
+    while i < inputs.stop:
+        if inputs.stop - i >= 4:
+            _accumulate(4, at(weights, i * step), step, row(rows, i), out, count)
+            i += 4
+        else:
+            _accumulate(1, at(weights, i * step), step, row(rows, i), out, count)
+            i += 1
+
+
+@linked(types.none(POINTER, _INT, _INT, POINTER, _INT, _INT, POINTER, _INT, _INT))
+def _combine(
+    weights: Pointer, out_step: int, in_step: int, rows: Pointer, first: int, n_in: int, out: Pointer, n_out: int, count: int
+) -> None:
+    steps, inputs = (out_step, in_step), range(first, n_in)
+    while n_out > 0:
+        size = n_out if n_out <= 6 else 6 if n_out > 9 else 4  # blocks under 4 cannot keep the FMA units busy
+        if size == 6:
+            _combine_block(6, weights, steps, rows, inputs, out, count)
+        elif size == 5:
+            _combine_block(5, weights, steps, rows, inputs, out, count)
+        elif size == 4:
+            _combine_block(4, weights, steps, rows, inputs, out, count)
+        elif size >= 2:
+            size = 2
+            _combine_block(2, weights, steps, rows, inputs, out, count)
+        else:
+            _combine_one(weights, in_step, rows, inputs, out, count)
+        weights, out, n_out = at(weights, size * out_step), row(out, size), n_out - size
+
+
+@inner(forceinline=True)
 def combine(
     weights: Pointer, out_step: int, in_step: int, rows: Pointer, n_in: int, out: Pointer, n_out: int, count: int
 ) -> None:
     """out[u] = sum over i of weights[u * out_step + i * in_step] * rows[i], on `count` columns."""
-    while n_out > 0:
-        size = n_out if n_out <= 6 else 6 if n_out > 9 else 4  # blocks under 4 cannot keep the FMA units busy
-        if size == 6:
-            _combine_block(6, weights, out_step, in_step, rows, n_in, out, count)
-        elif size == 5:
-            _combine_block(5, weights, out_step, in_step, rows, n_in, out, count)
-        elif size == 4:
-            _combine_block(4, weights, out_step, in_step, rows, n_in, out, count)
-        elif size >= 2:
-            size = 2
-            _combine_block(2, weights, out_step, in_step, rows, n_in, out, count)
-        else:
-            _combine_block(1, weights, out_step, in_step, rows, n_in, out, count)
-        weights, out, n_out = at(weights, size * out_step), row(out, size), n_out - size
+    _combine(weights, out_step, in_step, rows, 0, n_in, out, n_out, count)
+
+
+@inner(forceinline=True)
+def net_inputs(weights: Pointer, rows: Pointer, fan_in: int, out: Pointer, units: int, count: int) -> None:
+    """The same for a layer's rows of weights, bias first. It does not read the first of `rows`, which is ones."""
+    _combine(weights, fan_in, 1, rows, 1, fan_in, out, units, count)
 
 
 @inner(forceinline=True)
@@ -71,6 +114,7 @@ def _dots_block(n_left: int, n_right: int, left: Pointer, right: Pointer, out: P
     for index in range(4 * n_left):
         sums[index] = spread_narrow(0.0)
     for p in range(0, count, REGISTER):
+        rolled()
         for j in range(n_right):
             x = load_narrow(right, j * WIDTH + p)
             for i in range(n_left):

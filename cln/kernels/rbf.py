@@ -8,7 +8,7 @@ from typing import NamedTuple
 from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.elementary import exp
 from cln.kernels.net import DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP, UNITS
-from cln.kernels.products import combine
+from cln.kernels.products import combine, net_inputs
 from cln.kernels.simd import LANES, Pointer, at, at_least, at_most, fma, if_less, load, spread, store
 from cln.kernels.tiles import WIDTH, fill_row, row
 
@@ -81,7 +81,7 @@ def forward(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, count
     for u in range(rbf.n_units):
         unit = at(weights, u * (rbf.n_inputs + 1))
         unit_values(rbf, unit, tile, scratch, row(scratch, rbf.exponents + u), row(ones, 1 + u), count)
-    combine(at(weights, rbf.blocks[1, OFFSET]), fan_in, 1, ones, fan_in, scratch, rbf.blocks[1, UNITS], count)
+    net_inputs(at(weights, rbf.blocks[1, OFFSET]), ones, fan_in, scratch, rbf.blocks[1, UNITS], count)
 
 
 @SWEEP.implement

@@ -146,12 +146,12 @@ def _of_width(count: int) -> tuple[Any, Any, Any]:
         return lanes(number), lambda context, builder, _, v: _spread(context, builder, v[0], number, count)
 
     def registers(typing_context: Any) -> Any:
-        return types.CPointer(lanes)(), lambda _, builder, *__: cgutils.alloca_once(builder, vector, size=16)
+        return types.CPointer(lanes)(), lambda _, builder, *__: cgutils.alloca_once(builder, vector, size=20)
 
     return intrinsic(load), intrinsic(spread), intrinsic(registers)
 
 
-# load(pointer, offset) reads Lanes; spread(number) repeats a number; registers() is room for 16 Lanes, which stay in
+# load(pointer, offset) reads Lanes; spread(number) repeats a number; registers() is room for 20 Lanes, which stay in
 # registers if they are indexed by constants.
 load, spread, registers = _of_width(LANES)
 load_narrow, spread_narrow, registers_narrow = _of_width(REGISTER)
@@ -166,6 +166,17 @@ def store(typing_context: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(POINTER, types.int64, lanes), generate
+
+
+@intrinsic
+def rolled(typing_context: Any) -> Any:
+    """Stop LLVM from unrolling the loop that this is in, which on short rows costs both speed and compile time."""
+
+    def generate(context: Any, builder: Any, *_: Any) -> Any:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
+        return context.get_dummy_value()
+
+    return types.none(), generate
 
 
 def _fold_halves(builder: Any, vector: Any, combine: Callable[..., Any], until: int) -> Any:

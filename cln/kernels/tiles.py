@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from cln.kernels.compiler import Floats, inner, kernel
-from cln.kernels.simd import LANES, Pointer, at, spread, store
+from cln.kernels.simd import LANES, Pointer, at, rolled, spread, store
 
 # An odd number of Lanes, so that the rows of a tile do not compete for the same cache sets.
 WIDTH = 128 + LANES
@@ -58,6 +58,7 @@ def row(rows: Pointer, index: int) -> Pointer:
 @inner(forceinline=True)
 def fill_row(rows: Pointer, value: float, count: int) -> None:
     for p in range(0, count, LANES):
+        rolled()
         store(rows, p, spread(value))
 
 

@@ -6,8 +6,8 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from cln.kernels.compiler import Floats, inner
-from cln.kernels.constrained_step import FLAT, STATIONARY, new_room, solve_step
-from cln.kernels.vectors import add_scaled, copy, normalise, scale
+from cln.kernels.constrained_step import FLAT, NEGLIGIBLE, STATIONARY, turn
+from cln.kernels.vectors import add_scaled, scale
 from cln.methods.method import CONVERGED, RUNNING, STEP, Method, Search, Stepper, Task, refresh
 
 
@@ -30,30 +30,15 @@ class ALECO(Method):
 
     def start(self, task: Task) -> Stepper:
         previous = np.zeros(task.n_weights)
-        return Stepper(_step(_ALECO(self.step, self.xi, previous, new_aligner(task.n_weights))), {"previous": previous})
-
-
-class Aligner(NamedTuple):
-    """Scratch for `align_step`."""
-
-    jacobian: Floats
-    rates: Floats
-    room: Floats
-
-
-def new_aligner(n_weights: int) -> Aligner:
-    return Aligner(np.empty((1, n_weights)), np.empty(1), new_room(n_weights))
+        return Stepper(_step(_ALECO(self.step, self.xi, previous, np.empty(task.n_weights))), {"previous": previous})
 
 
 @inner
-def align_step(aligner: Aligner, gradient: Floats, direction: Floats, step: float, xi: float, dw: Floats) -> bool:
-    """Case 2 with the one condition direction . dw. `dw` may be `direction`. Return False if there is no gradient."""
-    copy(aligner.jacobian[0], direction)
-    aligner.rates[0] = 1.0
-    _, status = solve_step(gradient, aligner.jacobian, aligner.rates, step, xi, dw, aligner.room)
+def align_step(gradient: Floats, dw: Floats, step: float, xi: float, room: Floats) -> bool:
+    """Replace the direction `dw` by the step best aligned with it. Return False if there is no gradient."""
+    status = turn(gradient, dw, step, xi, NEGLIGIBLE, room)
     if status == FLAT:  # nothing to align with, so the whole length goes downhill
-        normalise(dw)
-        scale(dw, step)
+        scale(dw, 1.0 / xi)
     return status != STATIONARY
 
 
@@ -61,12 +46,12 @@ class _ALECO(NamedTuple):
     step: float
     xi: float
     previous: Floats
-    aligner: Aligner
+    room: Floats
 
 
 @STEP.implement
 def _step(aleco: _ALECO, search: Search) -> int:
-    if not align_step(aleco.aligner, search.gradient, aleco.previous, aleco.step, aleco.xi, aleco.previous):
+    if not align_step(search.gradient, aleco.previous, aleco.step, aleco.xi, aleco.room):
         return CONVERGED
     add_scaled(search.weights, 1.0, aleco.previous)
     refresh(search)

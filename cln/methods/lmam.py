@@ -8,7 +8,7 @@ import numpy as np
 
 from cln.kernels.compiler import Floats
 from cln.kernels.vectors import add_scaled, clear, dot, norm, normalise, scale
-from cln.methods.aleco import Aligner, align_step, new_aligner
+from cln.methods.aleco import align_step
 from cln.methods.lm import PROPOSE, DampedMethod, Schedule
 from cln.methods.method import Stepper, Task
 
@@ -32,7 +32,7 @@ class LMAM(DampedMethod):
 
     def start(self, task: Task) -> Stepper:
         return self._damped(
-            task, _propose(_Momentum(False, self.step, self.xi, new_aligner(task.n_weights))), _SCHEDULE
+            task, _propose(_Momentum(False, self.step, self.xi, np.empty(task.n_weights))), _SCHEDULE
         )
 
 
@@ -51,7 +51,7 @@ class OLMAM(DampedMethod):
         self._number("divisor")
 
     def start(self, task: Task) -> Stepper:
-        momentum = _Momentum(True, 1.0 / self.divisor, 1.0, new_aligner(task.n_weights))
+        momentum = _Momentum(True, 1.0 / self.divisor, 1.0, np.empty(task.n_weights))
         return self._damped(task, _propose(momentum), _SCHEDULE)
 
 
@@ -59,7 +59,7 @@ class _Momentum(NamedTuple):
     adaptive: bool
     step: float
     xi: float
-    aligner: Aligner
+    room: Floats
 
 
 @PROPOSE.implement
@@ -74,4 +74,4 @@ def _propose(momentum: _Momentum, lower: Floats, gradient: Floats, previous: Flo
         cosine = dot(gradient, dw) / length
         step, xi = step * length, math.sqrt(max(1.0 - cosine * cosine, 1e-4))
         scale(dw, math.copysign(1.0, cosine))  # of the two steps with this xi, the one conjugate to the last
-    align_step(momentum.aligner, gradient, dw, step, xi, dw)
+    align_step(gradient, dw, step, xi, momentum.room)

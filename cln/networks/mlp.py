@@ -56,7 +56,7 @@ class MLP(Architecture):
             sums.append(ones + 1 if activation.monotone else ones + 1 + units)
             offset, inputs, free = offset + units * (fan_in + 1), ones, sums[-1] + units
         blocks.append((offset, self.n_outputs, self.layers[-2] + 1, output_deltas_row(self.n_outputs), inputs))
-        return Plan(mlp, mlp.Layers(np.array(blocks), np.array([*sums, 0]), activation.code), free)
+        return Plan(mlp, mlp.Layers(np.array(blocks), np.array(sums, np.int64), activation.code), free)
 
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         gain = ACTIVATIONS[self.activation].gain
