@@ -5,15 +5,17 @@ from typing import NamedTuple
 from cln.kernels.compiler import Floats, inner
 from cln.kernels.net import DELTAS, FAN_IN, OFFSET, SWEEP, UNITS, Net, block_inputs
 from cln.kernels.objective import EVALUATE
-from cln.kernels.outputs import activate_outputs, measure_loss
+from cln.kernels.outputs import measure_loss
 from cln.kernels.products import add_dots
 from cln.kernels.simd import Pointer, at
 from cln.kernels.threads import Team, share, shared_out
-from cln.kernels.tiles import WIDTH, columns_used, row
+from cln.kernels.tiles import WIDTH, columns_used, prefetch, row
 from cln.kernels.vectors import add_scaled, clear
 
 SUMS_BEFORE_GRADIENT = 8
 """A part's row of sums holds its loss, its largest error, and then (a cache line on) its gradient."""
+
+_CACHED = 50_000  # numbers of data that are still in the second-level cache from the last pass
 
 
 class Batch(NamedTuple):
@@ -42,7 +44,6 @@ def add_tile(
 ) -> tuple[float, float]:
     """Return one tile's loss and largest error, and add its gradient to `gradient` unless that is empty."""
     SWEEP.call(net.forward, weights, tile, scratch, count)
-    activate_outputs(net.ranges, net.softmax, scratch, count)
     result = measure_loss(net.ranges, net.softmax, cross_entropy, row(tile, 1 + net.n_inputs), scratch, count)
     if len(gradient):
         SWEEP.call(net.backward, weights, tile, scratch, count)
@@ -63,6 +64,8 @@ def _sum_parts(job: tuple[GradientPass, Pointer, int], worker: int, workers: int
         clear(sums)
         for index in share(len(batch.tiles), part, len(all_sums)):
             tile, count = at(batch.tiles[index], 0), columns_used(batch.n_patterns, index * WIDTH)
+            if batch.tiles.size > _CACHED:
+                prefetch(tile, batch.tiles.shape[1] * WIDTH)
             gradient = sums[SUMS_BEFORE_GRADIENT:]
             loss, error = add_tile(batch.net, batch.cross_entropy, weights, tile, scratch, count, gradient)
             sums[0] += loss

@@ -34,6 +34,25 @@ from cln.kernels.vectors import MATRIX
 _INT, _FLAG = types.int64, types.boolean
 
 
+@inner(forceinline=True)
+def _squash(low: float, high: float, sums: Pointer, outputs: Pointer, count: int) -> None:
+    if low > -math.inf and high < math.inf:
+        activate(LOGISTIC, sums, outputs, 1, count)
+        if low != 0.0 or high != 1.0:
+            for p in range(0, count, LANES):
+                rolled()
+                store(outputs, p, at_most(fma(load(outputs, p), high - low, low), high))
+    elif low > -math.inf or high < math.inf:
+        sign, limit = (1.0, low) if low > -math.inf else (-1.0, high)
+        for p in range(0, count, LANES):
+            rolled()
+            store(outputs, p, fma(softplus(sign * load(sums, p)), sign, limit))
+    else:
+        for p in range(0, count, LANES):
+            rolled()
+            store(outputs, p, load(sums, p))
+
+
 @linked(types.none(MATRIX, _FLAG, POINTER, _INT))
 def activate_outputs(ranges: Floats, softmax: bool, scratch: Pointer, count: int) -> None:
     """Turn net inputs into outputs. Softmax also shifts the net inputs so that each pattern's largest is zero."""
@@ -43,20 +62,7 @@ def activate_outputs(ranges: Floats, softmax: bool, scratch: Pointer, count: int
         _softmax(scratch, outputs, n_outputs, count)
         return
     for k in range(n_outputs):
-        low, high = ranges[k, 0], ranges[k, 1]
-        if low > -math.inf and high < math.inf:
-            activate(LOGISTIC, row(scratch, k), row(outputs, k), 1, count)
-            if low == 0.0 and high == 1.0:
-                continue
-        for p in range(k * WIDTH, k * WIDTH + count, LANES):
-            rolled()
-            y = load(scratch, p)
-            if low > -math.inf and high < math.inf:
-                y = at_most(fma(load(outputs, p), high - low, low), high)
-            elif low > -math.inf or high < math.inf:
-                sign, limit = (1.0, low) if low > -math.inf else (-1.0, high)
-                y = fma(softplus(sign * y), sign, limit)
-            store(outputs, p, y)
+        _squash(ranges[k, 0], ranges[k, 1], row(scratch, k), row(outputs, k), count)
 
 
 @inner(forceinline=True)
@@ -77,15 +83,19 @@ def _softmax(sums: Pointer, outputs: Pointer, n_outputs: int, count: int) -> Non
 
 
 @inner(forceinline=True)
-def _apply_slope(ranges: Floats, softmax: bool, output: int, scratch: Pointer, count: int) -> None:
+def _apply_slope(
+    low: float, high: float, softmax: bool, sums: Pointer, outputs: Pointer, deltas: Pointer, count: int
+) -> None:
     """Multiply one output's derivatives by its function's slope. For softmax, `_couple` finishes the job."""
-    low, high = ranges[output, 0], ranges[output, 1]
-    sums = row(scratch, output)
-    outputs, deltas = row(sums, len(ranges)), row(sums, 2 * len(ranges))
     if softmax:
         for p in range(0, count, LANES):
             rolled()
             store(deltas, p, load(deltas, p) * load(outputs, p))
+    elif low == 0.0 and high == 1.0:
+        for p in range(0, count, LANES):
+            rolled()
+            y = load(outputs, p)
+            store(deltas, p, load(deltas, p) * fma(-y, y, y))
     elif low > -math.inf and high < math.inf:
         per_span = 1.0 / (high - low)
         for p in range(0, count, LANES):
@@ -103,26 +113,35 @@ def _apply_slope(ranges: Floats, softmax: bool, output: int, scratch: Pointer, c
 def measure_loss(
     ranges: Floats, softmax: bool, cross_entropy: bool, targets: Pointer, scratch: Pointer, count: int
 ) -> tuple[float, float]:
-    """Return the loss and the largest error, and write the loss's derivatives. Sample weights follow `targets`."""
+    """From the net inputs, return the loss and the largest error, and write the loss's derivatives.
+
+    The row of sample weights follows `targets`. The rows of outputs are used as scratch.
+    """
     n_outputs = len(ranges)
     outputs, deltas, weights = row(scratch, n_outputs), row(scratch, 2 * n_outputs), row(targets, n_outputs)
     squares, loss, worst = spread(0.0), spread(0.0), spread(0.0)
+    if softmax:
+        activate_outputs(ranges, softmax, scratch, count)
     for k in range(n_outputs):
-        for column in range(0, count, LANES):
+        low, high = ranges[k, 0], ranges[k, 1]
+        z, target, delta = row(scratch, k), row(targets, k), row(deltas, k)
+        y = row(outputs, k) if softmax else outputs  # one row, used again and again, stays in cache
+        if not softmax:
+            _squash(low, high, z, y, count)
+        for p in range(0, count, LANES):
             rolled()
-            p = k * WIDTH + column
-            error = load(outputs, p) - load(targets, p)
-            delta = load(weights, column) * error
-            squares, worst = fma(delta, error, squares), at_least(abs(error), worst)
-            store(deltas, p, delta)
+            error = load(y, p) - load(target, p)
+            pull = load(weights, p) * error
+            squares, worst = fma(pull, error, squares), at_least(abs(error), worst)
+            store(delta, p, pull)
         if not cross_entropy:
-            _apply_slope(ranges, softmax, k, scratch, count)
+            _apply_slope(low, high, softmax, z, y, delta, count)
             continue
-        for column in range(0, count, LANES):
+        for p in range(0, count, LANES):
             rolled()
-            z, target = load(scratch, k * WIDTH + column), load(targets, k * WIDTH + column)
-            term = -target * z if softmax else fma(-target, z, at_least(z, 0.0)) + log1p(exp(-abs(z)))
-            loss = fma(load(weights, column), term, loss)
+            t, net = load(target, p), load(z, p)
+            term = -t * net if softmax else fma(-t, net, at_least(net, 0.0)) + log1p(exp(-abs(net)))
+            loss = fma(load(weights, p), term, loss)
     if softmax and cross_entropy:
         loss += _log_mass(outputs, weights, n_outputs, count)
     elif softmax:
@@ -174,7 +193,7 @@ def seed_output(
     for p in range(0, count, LANES):
         rolled()
         store(own, p, load(weights, p) if cross_entropy else sqrt(load(weights, p)))
-    _apply_slope(ranges, softmax, output, scratch, count)
+    _apply_slope(ranges[output, 0], ranges[output, 1], softmax, row(scratch, output), row(outputs, output), own, count)
     if cross_entropy:
         for p in range(0, count, LANES):
             rolled()

@@ -75,7 +75,15 @@ def _combine_one(weights: Pointer, step: int, rows: Pointer, inputs: range, out:
 
 @linked(types.none(POINTER, _INT, _INT, POINTER, _INT, _INT, POINTER, _INT, _INT))
 def _combine(
-    weights: Pointer, out_step: int, in_step: int, rows: Pointer, first: int, n_in: int, out: Pointer, n_out: int, count: int
+    weights: Pointer,
+    out_step: int,
+    in_step: int,
+    rows: Pointer,
+    first: int,
+    n_in: int,
+    out: Pointer,
+    n_out: int,
+    count: int,
 ) -> None:
     steps, inputs = (out_step, in_step), range(first, n_in)
     while n_out > 0:

@@ -179,6 +179,19 @@ def rolled(typing_context: Any) -> Any:
     return types.none(), generate
 
 
+@intrinsic
+def fetch_line(typing_context: Any, pointer: Any) -> Any:
+    """Ask for the cache line at `pointer`, without waiting for it."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        arguments = [values[0], *map(ir.IntType(32), (0, 2, 1))]  # to read, into the second-level cache, data
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+        return context.get_dummy_value()
+
+    return types.none(POINTER), generate
+
+
 def _fold_halves(builder: Any, vector: Any, combine: Callable[..., Any], until: int) -> Any:
     while (half := vector.type.count // 2) >= until:
         low, high = (_shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half))

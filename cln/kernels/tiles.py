@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from cln.kernels.compiler import Floats, inner, kernel
-from cln.kernels.simd import LANES, Pointer, at, rolled, spread, store
+from cln.kernels.simd import LANES, Pointer, at, fetch_line, rolled, spread, store
 
 # An odd number of Lanes, so that the rows of a tile do not compete for the same cache sets.
 WIDTH = 128 + LANES
@@ -62,10 +62,18 @@ def fill_row(rows: Pointer, value: float, count: int) -> None:
         store(rows, p, spread(value))
 
 
+@inner(forceinline=True)
+def prefetch(rows: Pointer, size: int) -> None:
+    """Bring a tile in from memory in address order: the products read it by columns, which the hardware cannot foresee."""
+    for place in range(0, size, 8):
+        rolled()
+        fetch_line(at(rows, place))
+
+
 @inner
 def load_inputs(X: Floats, first: int, tile: Pointer) -> None:
     """Write a tile's row of ones, and its inputs from pattern `first` on."""
-    fill_row(tile, 1.0, WIDTH)
+    fill_row(tile, 1.0, columns_used(len(X), first))
     _transpose(X, first, row(tile, 1))
 
 

@@ -31,9 +31,7 @@ class LMAM(DampedMethod):
         self._number("xi", high=1.0)
 
     def start(self, task: Task) -> Stepper:
-        return self._damped(
-            task, _propose(_Momentum(False, self.step, self.xi, np.empty(task.n_weights))), _SCHEDULE
-        )
+        return self._damped(task, _propose(_Momentum(False, self.step, self.xi, np.empty(task.n_weights))), _SCHEDULE)
 
 
 @dataclass(frozen=True)

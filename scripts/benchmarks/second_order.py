@@ -1,0 +1,71 @@
+"""One Levenberg-Marquardt step beside torch-levenberg-marquardt, and the memory that a million patterns take."""
+
+import subprocess
+import sys
+
+import numpy as np
+
+import cln
+from cln.storage.tables import read_table
+from scripts.benchmarks._timing import best_seconds, one_core
+from scripts.pages import public_data, table
+
+STEPS = 20
+
+_MEMORY = """
+import resource, numpy as np, cln
+def peak(): return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+def fit(n):
+    X = np.random.default_rng(0).random((n, 8))
+    y = np.sin(X[:, 0] * X[:, 1])
+    cln.train(cln.MLP([8, 50, 1]), X, y, max_epochs=1)
+    return X.nbytes + y.nbytes
+fit(2000)
+idle = peak()
+size = fit(1_000_000)
+print((peak() - idle) / size)
+"""
+
+
+def _torch_steps(net: cln.Network, X: np.ndarray, y: np.ndarray, solver: str) -> None:
+    import torch
+    import torch_levenberg_marquardt as tlm
+
+    hidden = net.architecture.layers[1]
+    model = torch.nn.Sequential(torch.nn.Linear(8, hidden), torch.nn.Tanh(), torch.nn.Linear(hidden, 1)).double()
+    for layer, matrix in zip(model[::2], net.architecture.split(net.weights), strict=True):
+        layer.bias.data, layer.weight.data = torch.tensor(matrix[:, 0]), torch.tensor(matrix[:, 1:])
+    module = tlm.training.LevenbergMarquardtModule(model, tlm.loss.MSELoss(), solve_method=solver)
+    inputs, targets = torch.tensor(X), torch.tensor(y)
+    for _ in range(STEPS):
+        module.training_step(inputs, targets)
+
+
+def _row(hidden: int, X: np.ndarray, y: np.ndarray) -> list[object]:
+    import torch
+
+    net = cln.train(cln.MLP([8, hidden, 1]), X, y, max_epochs=0, seed=1).network
+    assert cln.train(net, X, y, max_epochs=STEPS).epochs == STEPS
+    with one_core():
+        torch.set_num_threads(1)
+        peer = min(best_seconds(lambda: _torch_steps(net, X, y, solver), 2) for solver in ("cholesky", "solve"))  # noqa: B023
+        ours = best_seconds(lambda: cln.train(net, X, y, max_epochs=STEPS, n_jobs=1))
+    threaded = best_seconds(lambda: cln.train(net, X, y, max_epochs=STEPS))
+    return [f"8-{hidden}-1", 1e3 * peer / STEPS, 1e3 * ours / STEPS, peer / ours, ours / threaded]
+
+
+def measure() -> str:
+    data = read_table(public_data("tables/Concrete_Data.csv")).to_numpy(float)
+    data = (data - data.mean(axis=0)) / data.std(axis=0)
+    rows = [_row(hidden, data[:, :8], data[:, 8:]) for hidden in (10, 50)]
+    memory = float(subprocess.run([sys.executable, "-c", _MEMORY], capture_output=True, check=True).stdout)
+    return f"""
+## A Levenberg-Marquardt step
+
+Milliseconds a step on the concrete data (1030 rows, standardised), over {STEPS} steps from the same weights, in float64
+on one core. The peer uses the faster of its Cholesky and LU solvers.
+
+{table(["net", "torch-levenberg-marquardt", "cln", "lead", "gain from default threads"], rows)}
+
+With a million patterns on 8-50-1, peak memory above the idle process is {memory:.2f}x the data's size, the data included.
+"""
