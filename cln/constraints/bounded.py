@@ -1,0 +1,62 @@
+"""Bounded outputs, which the architecture guarantees by squashing them."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cln.constraints.constraint import Column, Constraint
+from cln.networks import checks
+from cln.networks.architecture import Architecture
+
+
+@dataclass(frozen=True, repr=False)
+class Bounded(Constraint):
+    """The output lies in [low, high] for every input. Either side may be None.
+
+    The returned network's architecture carries it as `output_range`, so it suits every architecture and method.
+    output: which output, if there are several.
+    """
+
+    low: float | None = None
+    high: float | None = None
+    output: Column | None = None
+
+    def __post_init__(self) -> None:
+        for side, unlimited in (("low", -math.inf), ("high", math.inf)):
+            value = getattr(self, side)
+            if value is not None:
+                self._set(**{side: None if value == unlimited else checks.number(f"Bounded's {side}", value, -math.inf)})
+        low, high = self.sides
+        if self.low is None and self.high is None:
+            raise ValueError("Bounded needs low, high or both")
+        if not low < high:
+            raise ValueError(f"{self} leaves the output nothing to vary in: low must be less than high")
+
+    @property
+    def sides(self) -> tuple[float, float]:
+        """(low, high), with infinities for None."""
+        return -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
+
+    def violation(self, architecture: Architecture) -> float:
+        """How far beyond the bounds this architecture's output could go."""
+        least, greatest = architecture.limits()[self.output_index(architecture.n_outputs)].tolist()
+        low, high = self.sides
+        return max(low - least if least < low else 0.0, greatest - high if greatest > high else 0.0)
+
+
+def squashed(architecture: Architecture, bounds: Sequence[Bounded], loss: str) -> Architecture:
+    """`architecture`, with its outputs confined to `bounds` where they are not already."""
+    for count, bound in enumerate(bounds):
+        if not bound.violation(architecture):
+            continue
+        if architecture.output == "softmax" or loss == "cross-entropy":
+            raise ValueError(f"{bound} cannot narrow a softmax output, or one that is trained on cross-entropy")
+        limits, output = architecture.limits(), bound.output_index(architecture.n_outputs)
+        low, high = max(limits[output, 0], bound.sides[0]), min(limits[output, 1], bound.sides[1])
+        if not low < high:
+            earlier = [str(each) for each in bounds[:count] if each.output_index(len(limits)) == output]
+            raise ValueError(f"{bound} contradicts {' and '.join(earlier) or 'the range of that output'}")
+        limits[output] = low, high
+        architecture = dataclasses.replace(architecture, output_range=tuple(limits.T))  # type: ignore[type-var]
+    return architecture

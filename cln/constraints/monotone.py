@@ -1,0 +1,144 @@
+"""Monotone outputs, proved by the signs of an MLP's weights.
+
+With increasing activations, an output rises with a feature if every path between them has a product of weights that
+is not negative. Each unit is given a *licence*, (2, features): whether it may rise, and whether it may fall, with
+each monotone feature. A weight may take any sign that keeps what flows through it within its receiver's licence.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cln.constraints.constraint import Column, Constraint
+from cln.kernels.activations import ACTIVATIONS
+from cln.kernels.compiler import Floats
+from cln.networks.architecture import Architecture
+from cln.networks.mlp import MLP
+
+Licences = NDArray[np.bool_]
+_RISE, _FALL = range(2)
+
+
+@dataclass(frozen=True, repr=False)
+class Monotone(Constraint):
+    """The output never falls (or, with increasing=False, never rises) as `feature` grows, for every input.
+
+    It needs an MLP, of any depth, with a monotone activation.
+    feature: a column's index, or in the estimators its name. output: which output, if there are several.
+    """
+
+    feature: Column
+    increasing: bool = True
+    output: Column | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.increasing, bool | np.bool_):
+            raise ValueError(f"Monotone's increasing must be True or False, not {self.increasing!r}")
+        self._set(increasing=bool(self.increasing))
+
+    def violation(self, architecture: Architecture, weights: Floats) -> float:
+        """The summed size of the paths that go the wrong way. Zero is a proof."""
+        mlp, features = _as_mlp(architecture, self), [self.feature_index(architecture.n_inputs)]
+        return float(_flows(mlp, weights, features)[-1][~_output_licences(mlp, [self], features)].sum())
+
+
+def sign_limits(architecture: Architecture, monotones: Sequence[Monotone], weights: Floats | None) -> Floats:
+    """(2, n_weights): limits, each zero or infinite, within which all of `monotones` hold.
+
+    Given `weights`, the limits are those that cut off least of them: none, if their signs are a proof already.
+    """
+    limits = np.repeat([[-np.inf], [np.inf]], architecture.n_weights, axis=1)
+    if not monotones:
+        return limits
+    mlp = _as_mlp(architecture, monotones[0])
+    features = sorted({each.feature_index(mlp.n_inputs) for each in monotones})
+    above = _output_licences(mlp, monotones, features)
+    kinds = _distinct(above)
+    for layer in reversed(range(len(mlp.layers) - 1)):
+        if layer == 0:
+            below = _input_flows(mlp, features) > 0.0
+        else:
+            below = _shared_out(kinds, mlp.layers[layer], monotones)
+            if weights is not None:
+                below = _fitted(below, kinds, above, mlp.split(weights)[layer], _flows(mlp, weights, features)[layer])
+        mlp.split(limits[0])[layer][:, 1:][~_within(below[:, ::-1], above)] = 0.0
+        mlp.split(limits[1])[layer][:, 1:][~_within(below, above)] = 0.0
+        above = below
+    return limits
+
+
+def _as_mlp(architecture: Architecture, monotone: Monotone) -> MLP:
+    if not isinstance(architecture, MLP):
+        raise ValueError(f"{monotone} can be guaranteed for an MLP, but not for {type(architecture).__name__} nets")
+    if len(architecture.layers) > 2 and not ACTIVATIONS[architecture.activation].monotone:
+        raise ValueError(f'{monotone} needs a monotone activation such as "tanh", not "{architecture.activation}"')
+    return architecture
+
+
+def _output_licences(mlp: MLP, monotones: Sequence[Monotone], features: list[int]) -> Licences:
+    licences = np.ones((mlp.n_outputs, 2, len(features)), bool)
+    for each in monotones:
+        output, feature = each.output_index(mlp.n_outputs), features.index(each.feature_index(mlp.n_inputs))
+        right, wrong = (_RISE, _FALL) if each.increasing else (_FALL, _RISE)
+        licences[output, wrong, feature] = False
+        if mlp.output == "softmax":  # an output rises as the others' net inputs fall
+            licences[np.arange(mlp.n_outputs) != output, right, feature] = False
+        if not licences[slice(None) if mlp.output == "softmax" else output, :, feature].any():
+            rivals = [other for other in monotones if other.feature == each.feature]
+            names = [str(other) for other in rivals if mlp.output == "softmax" or other.output_index(len(licences)) == output]
+            raise ValueError(f"{' and '.join(names)} together force the output to be flat in that feature")
+    return licences
+
+
+def _within(senders: Licences, receivers: Licences) -> Licences:
+    """(receivers, senders): whether the receiver may do all that the sender may."""
+    return ~(senders[None] & ~receivers[:, None]).any(axis=(2, 3))
+
+
+def _distinct(licences: Licences) -> Licences:
+    """The different licences, strictest first. One and its reverse count as the same: a weight's sign swaps them."""
+    kinds: list[Licences] = []
+    for licence in sorted(licences, key=np.count_nonzero):
+        if not any(np.array_equal(licence, kind) or np.array_equal(licence[::-1], kind) for kind in kinds):
+            kinds.append(licence)
+    return np.array(kinds)
+
+
+def _shared_out(kinds: Licences, n_units: int, monotones: Sequence[Monotone]) -> Licences:
+    """The kinds in turn, so that no output is without units that serve it."""
+    if n_units < len(kinds):
+        served = _within(kinds[:n_units], kinds) | _within(kinds[:n_units, ::-1], kinds)
+        if not served.any(axis=1).all():
+            raise ValueError(f"{', '.join(map(str, monotones))} need {len(kinds)} units in each hidden layer")
+    return kinds[np.arange(n_units) % len(kinds)]
+
+
+def _input_flows(mlp: MLP, features: list[int]) -> Floats:
+    flows = np.zeros((mlp.n_inputs, 2, len(features)))
+    flows[features, _RISE, range(len(features))] = 1.0
+    return flows
+
+
+def _flows(mlp: MLP, weights: Floats, features: list[int]) -> list[Floats]:
+    """For each layer from the inputs on, (units, 2, features): the summed size of the rising and the falling paths."""
+    flows = [_input_flows(mlp, features)]
+    for matrix in mlp.split(weights):
+        positive, negative = np.maximum(matrix[:, 1:], 0.0), np.maximum(-matrix[:, 1:], 0.0)
+        flows.append(np.tensordot(positive, flows[-1], 1) + np.tensordot(negative, flows[-1][:, ::-1], 1))
+    return flows
+
+
+def _fitted(usual: Licences, kinds: Licences, above: Licences, matrix: Floats, flows: Floats) -> Licences:
+    """For each unit, the licence that cuts off least of the paths through it; its usual one if that does as well."""
+    chosen = usual.copy()
+    for unit, outgoing in enumerate(matrix[:, 1:].T):
+        widest = np.concatenate([above[outgoing > 0.0], above[outgoing < 0.0][:, ::-1]]).all(axis=0)
+        options = np.concatenate([[usual[unit], usual[unit][::-1]], kinds, kinds[:, ::-1]])
+        wrong_way = (flows[unit] * ~options).sum(axis=(1, 2))
+        allowed = np.where(outgoing[:, None] > 0.0, _within(options, above), _within(options[:, ::-1], above))
+        lost = np.abs(outgoing) @ np.where(allowed, wrong_way, flows[unit].sum() + 1.0)
+        best = np.lexsort((wrong_way, lost))[0]
+        chosen[unit] = widest if lost[best] > 0.0 and not flows[unit][~widest].any() else options[best]
+    return chosen

@@ -1,0 +1,178 @@
+"""Outputs and slopes at given points."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cln.constraints.bounded import Bounded
+from cln.constraints.constraint import Column, Constraint
+from cln.constraints.monotone import Monotone
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Floats, Integers
+from cln.kernels.conditions import NO_FEATURE, Points, at_points
+from cln.kernels.inference import scratch_rows
+from cln.kernels.tiles import new_rows
+from cln.networks import checks
+from cln.networks.architecture import Architecture, location_and_scale
+from cln.networks.objective import Problem
+
+MOST_POINTS = 2000
+
+
+class AtPoints(Constraint):
+    X: Any
+
+    def _arguments(self) -> list[str]:
+        count = max(np.size(self.wanted), len(self.X) if np.ndim(self.X) == 2 else 1)
+        return [f"{count} point{'s' * (count != 1)}", *super()._arguments()]
+
+    @property
+    def wanted(self) -> Any:
+        """What is asked at the points, as it was given."""
+        raise NotImplementedError
+
+    def rows(self, n_columns: int) -> Any:
+        """X as (points, n_columns), unconverted: a number or a vector stands for one column, or else for one point."""
+        rows = self.X
+        if np.ndim(rows) < 2:
+            rows = np.array(rows, object).reshape((-1, 1) if n_columns == 1 else (1, -1))
+        return rows
+
+    def values(self, n_points: int) -> Floats:
+        """(n_points,): what is asked at each point."""
+        values = checks.finite_array(f"what {self} asks", self.wanted)
+        if values.shape not in ((), (n_points,), (n_points, 1)):
+            raise ValueError(f"{self} needs one value, or one for each of {n_points} points, not shape {values.shape}")
+        return np.resize(values, n_points)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Through(AtPoints):
+    """The output is exactly y at the points X.
+
+    X: (points, inputs). y: (points,), or one number for all. output: which output, if there are several.
+    """
+
+    X: ArrayLike = field(repr=False)
+    y: ArrayLike = field(repr=False)
+    output: Column | None = None
+
+    @property
+    def wanted(self) -> ArrayLike:
+        return self.y
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Slope(AtPoints):
+    """The output's derivative by `feature` is exactly `slope` at the points X.
+
+    X: (points, inputs). feature: a column's index, or in the estimators its name.
+    slope: (points,), or one number for all. output: which output, if there are several.
+    """
+
+    X: ArrayLike = field(repr=False)
+    feature: Column
+    slope: ArrayLike = field(repr=False)
+    output: Column | None = None
+
+    @property
+    def wanted(self) -> ArrayLike:
+        return self.slope
+
+
+class PointTable(NamedTuple):
+    """The points of several constraints, checked, with one row for each."""
+
+    constraints: Sequence[AtPoints]
+    owner: Integers
+    X: Floats
+    output: Integers
+    feature: Integers
+    wanted: Floats
+
+    @classmethod
+    def of(cls, constraints: Sequence[AtPoints], architecture: Architecture) -> "PointTable":
+        n_inputs, parts = architecture.n_inputs, []
+        for owner, each in enumerate(constraints):
+            X = checks.patterns(f"the X of {each}", each.rows(n_inputs), n_inputs)
+            feature = each.feature_index(n_inputs) if isinstance(each, Slope) else NO_FEATURE
+            labels = np.tile([owner, each.output_index(architecture.n_outputs), feature], (len(X), 1))
+            parts.append((labels, X, each.values(len(X))))
+        labels, X, wanted = (np.concatenate(column) for column in zip(*parts, strict=True))
+        if len(X) > MOST_POINTS:
+            raise ValueError(f"Through and Slope take at most {MOST_POINTS} points in all, not {len(X)}")
+        owners, outputs, features = labels.T.copy()
+        return cls(constraints, owners, X, outputs, features, wanted)
+
+    def describe(self, row: int) -> str:
+        owner = self.owner[row]
+        return f"point {row - np.searchsorted(self.owner, owner)} of {self.constraints[owner]}"
+
+    def scales(self, problem: Problem) -> Floats:
+        """What each error is measured against: the data's spread, unless rounding at that point is too coarse."""
+        x_spread, y_spread = location_and_scale(problem.X)[1], location_and_scale(problem.y)[1]
+        spread = y_spread[self.output] / np.where(self.feature == NO_FEATURE, 1.0, x_spread[self.feature])
+        return np.maximum(spread, 1e-4 * np.abs(self.wanted))
+
+    def compiled(self, problem: Problem, scales: Floats) -> Closure:
+        """A closure of CONDITIONS, for errors over `scales`."""
+        net, sloped = problem.architecture.compiled(), np.flatnonzero(self.feature != NO_FEATURE)
+        condition = np.concatenate([np.arange(len(self.X)), sloped, sloped])
+        X, share, to_inputs = self.X[condition], 1.0 / scales[condition], np.empty(0, np.int64)
+        if len(sloped):
+            to_inputs, by = problem.architecture.compiled_to_inputs(), self.feature[sloped]
+            after, before = len(self.X) + np.arange(2 * len(sloped)).reshape(2, -1)
+            gap = np.maximum(1e-5 * location_and_scale(problem.X)[1][by], 1e-10 * np.abs(X[sloped, by]))
+            X[after, by] += gap
+            X[before, by] -= gap
+            share[after] /= X[after, by] - X[before, by]
+            share[before], share[sloped] = -share[after], 0.0
+        scratch = new_rows(scratch_rows(net))
+        return at_points(
+            Points(net, to_inputs, X, condition, share, self.output, self.feature, self.wanted, scales, scratch)
+        )
+
+    def check_bounds(self, architecture: Architecture, bounds: Sequence[Bounded]) -> None:
+        """Refuse a point that a squashed output can at best approach."""
+        low, high = architecture.limits()[self.output].T
+        for row in np.flatnonzero((self.feature == NO_FEATURE) & ~((low < self.wanted) & (self.wanted < high))):
+            own = [each for each in bounds if each.output_index(architecture.n_outputs) == self.output[row]]
+            broken = [str(each) for each in own if not each.sides[0] < self.wanted[row] < each.sides[1]]
+            bound = broken[0] if broken else f"the output's range ({low[row]:g}, {high[row]:g})"
+            raise ValueError(f"{self.describe(row)} must lie strictly inside {bound}")
+
+    def check_pairs(self, monotones: Sequence[Monotone], n_outputs: int) -> None:
+        """Refuse points that contradict each other or a Monotone, or that would force a flat net."""
+        for output in np.unique(self.output):
+            own = {each.feature: each for each in monotones if each.output_index(n_outputs) == output}
+            for feature in np.unique(self.feature[self.output == output]):
+                rows = np.flatnonzero((self.output == output) & (self.feature == feature))
+                self._check_order(rows, own if feature == NO_FEATURE else {})
+                if feature in own:
+                    for row in rows[self.wanted[rows] * (1 if own[feature].increasing else -1) <= 0.0]:
+                        raise _conflict(self.describe(row), [own[feature]], flat=self.wanted[row] == 0.0)
+
+    def _check_order(self, rows: Integers, monotones: dict[Any, Monotone]) -> None:
+        X, wanted = self.X[rows], self.wanted[rows]
+        same = np.ones((len(rows),) * 2, bool)
+        ahead = same.copy()  # [a, b]: the output at a cannot be less than at b
+        for feature, column in enumerate(X.T):
+            equal = column[:, None] == column
+            same &= equal
+            if feature in monotones:
+                equal |= (column[:, None] > column) == monotones[feature].increasing
+            ahead &= equal
+        for a, b in np.argwhere(same & (wanted[:, None] != wanted)):
+            raise ValueError(f"{self.describe(rows[a])} and {self.describe(rows[b])} ask different values at one place")
+        for a, b in np.argwhere(ahead & ~same & (wanted[:, None] <= wanted)):
+            involved = [each for feature, each in monotones.items() if X[a, feature] != X[b, feature]]
+            pair = f"{self.describe(rows[min(a, b)])} with {self.describe(rows[max(a, b)])}"
+            raise _conflict(pair, involved, flat=wanted[a] == wanted[b])
+
+
+def _conflict(points: str, monotones: Sequence[Monotone], flat: bool) -> ValueError:
+    names = " and ".join(map(str, monotones))
+    return ValueError(f"{points} would force a flat net, given {names}" if flat else f"{points} contradicts {names}")
