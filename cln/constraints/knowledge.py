@@ -60,9 +60,9 @@ class Knowledge:
         self._owners += owners
         self._scales = np.concatenate([self._scales, scales])
 
-    def region(self, signs_only: bool = False) -> Region:
-        """The weights that are allowed, with fresh scratch."""
-        return new_region(self.limits, self._conditions, 0 if signs_only else len(self._owners))
+    def region(self, conditions: bool) -> Region:
+        """The weights that the signs, and if asked the conditions, allow; with fresh scratch."""
+        return new_region(self.limits, self._conditions, len(self._owners) if conditions else 0)
 
     def outcomes(self, weights: Floats) -> tuple[Outcome, ...]:
         """How `weights` stand with each constraint, measured anew."""

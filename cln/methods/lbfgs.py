@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -24,13 +24,11 @@ class LBFGS(Method):
         self._whole("memory")
 
     def start(self, task: Task) -> Stepper:
-        n, memory = task.n_weights, self.memory
-        pairs, overlaps, stored = np.zeros((memory, 2, n)), np.zeros(memory), np.zeros(1, np.int64)
-        step = _step(_LBFGS(pairs, overlaps, stored, np.empty(memory), np.empty(n), new_trial(n)))
-        return Stepper(step, {"pairs": pairs, "overlaps": overlaps, "stored": stored})
+        n, memory = task.n_weights, new_memory(task.n_weights, self.memory)
+        return Stepper(_step(_LBFGS(memory, np.empty(n), np.empty(n), new_trial(n))), memory.state)
 
 
-class _LBFGS(NamedTuple):
+class Memory(NamedTuple):
     pairs: Floats
     """A ring of (change of weights, change of gradient)."""
     overlaps: Floats
@@ -38,51 +36,69 @@ class _LBFGS(NamedTuple):
     stored: Integers
     """How many pairs have been added since the memory was last cleared."""
     shares: Floats
-    direction: Floats
-    trial: Trial
+
+    @property
+    def state(self) -> dict[str, Any]:
+        return {"pairs": self.pairs, "overlaps": self.overlaps, "stored": self.stored}
+
+
+def new_memory(n_weights: int, size: int) -> Memory:
+    return Memory(np.zeros((size, 2, n_weights)), np.zeros(size), np.zeros(1, np.int64), np.empty(size))
 
 
 @inner
-def _aim(lbfgs: _LBFGS, gradient: Floats) -> None:
+def remember(memory: Memory, move: Floats, change: Floats) -> None:
+    """Add a move and the change of gradient over it, if they show the loss bending upward."""
+    overlap, k = dot(move, change), memory.stored[0] % len(memory.pairs)
+    if overlap > 0.0:
+        copy(memory.pairs[k, 0], move)
+        copy(memory.pairs[k, 1], change)
+        memory.overlaps[k] = overlap
+        memory.stored[0] += 1
+
+
+@inner
+def aim(memory: Memory, gradient: Floats, direction: Floats) -> None:
     """The two-loop recursion. With no memory, a unit step downhill."""
-    pairs, direction, stored, memory = lbfgs.pairs, lbfgs.direction, lbfgs.stored[0], len(lbfgs.pairs)
+    pairs, overlaps, shares, stored, size = memory.pairs, memory.overlaps, memory.shares, memory.stored[0], len(memory.pairs)
     copy(direction, gradient)
     scale(direction, -1.0)
     if stored == 0:
         normalise(direction)
         return
-    oldest, newest = max(0, stored - memory), (stored - 1) % memory
+    oldest, newest = max(0, stored - size), (stored - 1) % size
     for age in range(stored - 1, oldest - 1, -1):
-        k = age % memory
-        lbfgs.shares[k] = dot(pairs[k, 0], direction) / lbfgs.overlaps[k]
-        add_scaled(direction, -lbfgs.shares[k], pairs[k, 1])
-    scale(direction, lbfgs.overlaps[newest] / dot(pairs[newest, 1], pairs[newest, 1]))
+        k = age % size
+        shares[k] = dot(pairs[k, 0], direction) / overlaps[k]
+        add_scaled(direction, -shares[k], pairs[k, 1])
+    scale(direction, overlaps[newest] / dot(pairs[newest, 1], pairs[newest, 1]))
     for age in range(oldest, stored):
-        k = age % memory
-        add_scaled(direction, lbfgs.shares[k] - dot(pairs[k, 1], direction) / lbfgs.overlaps[k], pairs[k, 0])
+        k = age % size
+        add_scaled(direction, shares[k] - dot(pairs[k, 1], direction) / overlaps[k], pairs[k, 0])
+
+
+class _LBFGS(NamedTuple):
+    memory: Memory
+    direction: Floats
+    change: Floats
+    trial: Trial
 
 
 @STEP.implement
 def _step(lbfgs: _LBFGS, search: Search) -> int:
-    direction, trial = lbfgs.direction, lbfgs.trial
+    memory, direction, change, trial = lbfgs
     while True:
-        _aim(lbfgs, search.gradient)
+        aim(memory, search.gradient, direction)
         slope = dot(search.gradient, direction)
         length = search_line(trial, search, direction, 1.0, 0.9) if slope < 0.0 else 0.0
         if length > 0.0:
             break
-        if lbfgs.stored[0] == 0:
+        if memory.stored[0] == 0:
             return CONVERGED if math.isfinite(slope) else DIVERGED
-        lbfgs.stored[0] = 0  # the memory misleads; try straight downhill before giving up
-
-    overlap = length * (dot(trial.gradient, direction) - slope)
-    if overlap > 0.0:
-        k = lbfgs.stored[0] % len(lbfgs.pairs)
-        copy(lbfgs.pairs[k, 0], direction)
-        scale(lbfgs.pairs[k, 0], length)
-        copy(lbfgs.pairs[k, 1], trial.gradient)
-        add_scaled(lbfgs.pairs[k, 1], -1.0, search.gradient)
-        lbfgs.overlaps[k] = overlap
-        lbfgs.stored[0] += 1
+        memory.stored[0] = 0  # the memory misleads; try straight downhill before giving up
+    scale(direction, length)
+    copy(change, trial.gradient)
+    add_scaled(change, -1.0, search.gradient)
+    remember(memory, direction, change)
     accept(trial, search)
     return RUNNING

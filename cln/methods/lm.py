@@ -1,6 +1,7 @@
 """The Levenberg-Marquardt family: steps in the metric of the damped Gauss-Newton matrix."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -55,17 +56,25 @@ class DampedMethod(Method):
     def parallel_cost(self, problem: Problem) -> float:
         return max(problem.pass_cost, problem.curvature_cost)
 
-    def _damped(self, task: Task, propose: Closure, schedule: Schedule) -> Stepper:
+    @abstractmethod
+    def rule(self, n_weights: int) -> tuple[Closure, Schedule]:
+        """A closure of PROPOSE, and how the damping changes."""
+
+    def start(self, task: Task) -> Stepper:
+        lm = self.new_damped(task)
+        return Stepper(_step(lm), lm.state)
+
+    def new_damped(self, task: Task) -> "Damped":
         n = task.n_weights
         if n > MOST_WEIGHTS:
             raise ValueError(
                 f'"{self.name}" holds a matrix of weights by weights, so it takes at most {MOST_WEIGHTS} weights, '
                 f'not {n}: use method="lbfgs"'
             )
+        propose, schedule = self.rule(n)
         damping, previous = np.array([schedule.initial]), np.zeros(n)
         matrices, vectors = np.empty((2, n, n)), np.empty((2, n))
-        data = _Damped(task.objective.curvature, propose, schedule, damping, previous, matrices, vectors, new_trial(n))
-        return Stepper(_step(data), {"damping": damping, "previous": previous})
+        return Damped(task.objective.curvature, propose, schedule, damping, previous, matrices, vectors, new_trial(n))
 
 
 @dataclass(frozen=True)
@@ -88,9 +97,9 @@ class LM(DampedMethod):
         self._number("decrease", high=1.0)
         self._number("radius")
 
-    def start(self, task: Task) -> Stepper:
+    def rule(self, n_weights: int) -> tuple[Closure, Schedule]:
         schedule = Schedule(self.damping, self.increase, self.decrease, self.radius, sufficient=0.1)
-        return self._damped(task, _newton(schedule), schedule)
+        return _newton(schedule), schedule
 
 
 @PROPOSE.implement
@@ -99,7 +108,7 @@ def _newton(_: Schedule, lower: Floats, gradient: Floats, previous: Floats, dw: 
     scale(dw, -1.0)
 
 
-class _Damped(NamedTuple):
+class Damped(NamedTuple):
     curvature: Closure
     propose: Closure
     schedule: Schedule
@@ -108,6 +117,10 @@ class _Damped(NamedTuple):
     matrices: Floats
     vectors: Floats
     trial: Trial
+
+    @property
+    def state(self) -> dict[str, Floats]:
+        return {"damping": self.damping, "previous": self.previous}
 
 
 @inner
@@ -118,20 +131,43 @@ def factor_damped(matrix: Floats, damping: float, lower: Floats) -> bool:
     return factor(lower)
 
 
-@STEP.implement
-def _step(lm: _Damped, search: Search) -> int:
-    matrix, lower, whitened, dw = lm.matrices[0], lm.matrices[1], lm.vectors[0], lm.vectors[1]
-    loss, steepness, stiffest = search.record[LOSS], norm(search.gradient), 0.0
-    if steepness == 0.0:
-        return CONVERGED
-    CURVATURE.call(lm.curvature, search.weights, matrix)
+@inner
+def measure_curvature(curvature: Closure, search: Search, matrix: Floats) -> float:
+    """Fill the Gauss-Newton matrix, and return its largest entry."""
+    CURVATURE.call(curvature, search.weights, matrix)
     search.record[PASSES] += 1.0
+    stiffest = 0.0
     for i in range(len(matrix)):
         stiffest = max(stiffest, matrix[i, i])
-    if not math.isfinite(steepness + stiffest):
-        return DIVERGED
+    return stiffest
+
+
+@inner(forceinline=True)
+def damping_range(lm: Damped, search: Search, steepness: float) -> tuple[float, float]:
+    """Fill the matrix. Return the first damping to try, and where to give up, which is NaN after an overflow."""
+    stiffest = measure_curvature(lm.curvature, search, lm.matrices[0])
     damping = max(lm.damping[0], steepness / max(lm.schedule.radius, norm(search.weights)), 1e-14 * stiffest)
-    while damping < 1e20 * max(stiffest, steepness, 1.0):
+    return damping, 1e20 * max(stiffest, steepness, 1.0) if math.isfinite(steepness + stiffest) else math.nan
+
+
+@inner(forceinline=True)
+def accept_damped(lm: Damped, search: Search, damping: float, dw: Floats) -> None:
+    accept(lm.trial, search)
+    copy(lm.previous, dw)
+    search.record[OWN_COLUMNS] = damping
+    lm.damping[0] = damping * lm.schedule.decrease
+
+
+@STEP.implement
+def _step(lm: Damped, search: Search) -> int:
+    matrix, lower, whitened, dw = lm.matrices[0], lm.matrices[1], lm.vectors[0], lm.vectors[1]
+    loss, steepness = search.record[LOSS], norm(search.gradient)
+    if steepness == 0.0:
+        return CONVERGED
+    damping, ceiling = damping_range(lm, search, steepness)
+    if math.isnan(ceiling):
+        return DIVERGED
+    while damping < ceiling:
         if factor_damped(matrix, damping, lower):
             copy(whitened, search.gradient)
             whiten(lower, whitened)
@@ -141,10 +177,7 @@ def _step(lm: _Damped, search: Search) -> int:
                 break
             unwhiten(lower, dw)
             if attempt(lm.trial, search, 1.0, dw) < loss - lm.schedule.sufficient * promise:
-                accept(lm.trial, search)
-                copy(lm.previous, dw)
-                search.record[OWN_COLUMNS] = damping
-                lm.damping[0] = damping * lm.schedule.decrease
+                accept_damped(lm, search, damping, dw)
                 return RUNNING
         damping *= lm.schedule.increase
     return CONVERGED

@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats
 from cln.kernels.vectors import add_scaled, clear, dot, norm, normalise, scale
 from cln.methods.aleco import align_step
 from cln.methods.lm import PROPOSE, DampedMethod, Schedule
-from cln.methods.method import Stepper, Task
 
 _SCHEDULE = Schedule(initial=1e-3, increase=10.0, decrease=0.1, radius=np.inf, sufficient=0.05)
 
@@ -30,8 +30,8 @@ class LMAM(DampedMethod):
         self._number("step")
         self._number("xi", high=1.0)
 
-    def start(self, task: Task) -> Stepper:
-        return self._damped(task, _propose(_Momentum(False, self.step, self.xi, np.empty(task.n_weights))), _SCHEDULE)
+    def rule(self, n_weights: int) -> tuple[Closure, Schedule]:
+        return _propose(_Momentum(False, self.step, self.xi, np.empty(n_weights))), _SCHEDULE
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,8 @@ class OLMAM(DampedMethod):
     def __post_init__(self) -> None:
         self._number("divisor")
 
-    def start(self, task: Task) -> Stepper:
-        momentum = _Momentum(True, 1.0 / self.divisor, 1.0, np.empty(task.n_weights))
-        return self._damped(task, _propose(momentum), _SCHEDULE)
+    def rule(self, n_weights: int) -> tuple[Closure, Schedule]:
+        return _propose(_Momentum(True, 1.0 / self.divisor, 1.0, np.empty(n_weights))), _SCHEDULE
 
 
 class _Momentum(NamedTuple):

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from cln.constraints import Outcome
 from cln.kernels.compiler import Floats
 from cln.kernels.objective import evaluate_at
+from cln.methods.constrained import Constrained
 from cln.methods.method import CONVERGED, DIVERGED, MAX_ERROR, PASSES, RUNNING, Method
 from cln.networks.architecture import Architecture
 from cln.networks.network import Network
@@ -34,9 +36,11 @@ class Run:
     network: the last weights; with validation, those of the least validation loss.
     loss, max_error: that network's on the training data. The loss includes the ridge.
     epochs, passes, seconds: the work done. A pass computes the loss, or the Gauss-Newton matrix, on all patterns.
-    reached_target: whether that network meets `target_loss` or `target_max_error`.
+    reached_target: whether that network meets `target_loss` or `target_max_error`, and every constraint.
     stop, reason: why training ended, as a word and as a sentence. The words are "target_loss", "target_max_error",
-        "converged", "diverged", "validation", "max_epochs", "max_seconds", "callback" and "running".
+        "converged", "diverged", "validation", "max_epochs", "max_seconds", "callback" and "running"; and "unmet",
+        whatever else ended it, if that network breaks a constraint.
+    constraints: for each one given, in order, its `name`, its `violation` and whether it `holds`.
     history: arrays (epochs,) of values after each epoch: "loss", "max_error", "passes", "validation_loss" if there
         was validation, and the method's own.
     """
@@ -52,6 +56,7 @@ class Run:
     stop: str = field(repr=False)
     reason: str
     history: dict[str, Floats] = field(repr=False)
+    constraints: tuple[Outcome, ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, trainer: Trainer, architecture: Architecture) -> "Run":
@@ -67,26 +72,35 @@ class Run:
             epoch, weights = trainer.best
             loss, max_error = evaluate_at(trainer.search.evaluate, weights, np.empty(0))
             reason += f"; the weights are those of epoch {epoch}, the best on validation"
+        method, outcomes = trainer.method, cls.constraints
+        if isinstance(method, Constrained):
+            method, outcomes = method.method, method.knowledge.outcomes(weights)
+        if unmet := [f"{each.name} is off by {each.violation:.3g}" for each in outcomes if not each.holds]:
+            ending = "no step comes closer, so the net may be too small" if trainer.status == CONVERGED else reason
+            stop, reason = stop if trainer.status == RUNNING else "unmet", f"unmet: {'; '.join(unmet)}; {ending}"
         return cls(
             Network(architecture, weights),
-            trainer.method,
+            method,
             loss,
             max_error,
             trainer.epochs,
             int(record[PASSES]),
             trainer.seconds,
-            trainer.rules.reached(loss, max_error),
+            trainer.rules.reached(loss, max_error) and not unmet,
             stop,
             reason,
             history,
+            outcomes,
         )
 
     def to_tree(self) -> dict[str, Any]:
         tree = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
-        return tree | {"network": self.network.to_tree(), "method": self.method.to_tree()}
+        outcomes = {str(index): each._asdict() for index, each in enumerate(self.constraints)}
+        return tree | {"network": self.network.to_tree(), "method": self.method.to_tree(), "constraints": outcomes}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Run":
         values = {each.name: tree[each.name] for each in dataclasses.fields(cls)}
         values.update(network=Network.from_tree(tree["network"]), method=Method.from_tree(tree["method"]))
+        values.update(constraints=tuple(Outcome(**each) for each in tree["constraints"].values()))
         return cls(**values)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cln.constraints.constraint import Constraint, as_constraints
 from cln.kernels.compiler import Floats
 from cln.kernels.threads import threads
 from cln.methods.method import Method, as_method
@@ -14,6 +15,7 @@ from cln.networks.architecture import Architecture
 from cln.networks.network import Network
 from cln.networks.objective import NetworkObjective, Problem
 from cln.storage.atomic import PathLike
+from cln.training.obeying import bounded, obeying
 from cln.training.progress import is_watched, progress_bar
 from cln.training.run import Run
 from cln.training.trainer import Observer, StopRules, Trainer
@@ -30,7 +32,7 @@ def train(
     loss: str = "squared",
     ridge: float = 0.0,
     sample_weight: ArrayLike | None = None,
-    constraints: Sequence[object] = (),
+    constraints: Sequence[Constraint] = (),
     max_epochs: int = 1000,
     max_seconds: float | None = None,
     target_loss: float | None = None,
@@ -51,6 +53,8 @@ def train(
     loss: "squared" (half the sum of squared errors) or "cross-entropy" (summed; for logistic or softmax outputs).
     ridge: adds ridge / 2 * |w|^2 over all weights but biases, centres and widths.
     sample_weight: (patterns,), multiplies each pattern's loss.
+    constraints: Monotone, Bounded, Through, Slope, Target and Maximize. The weights are made to obey before the first
+        epoch, and every epoch keeps them so. `run.stop` is "unmet" if that could not be done.
     max_epochs, max_seconds: limits. target_loss, target_max_error: stop on reaching either (40-20-40 is 0.4).
     init: ("uniform", r) draws every weight from [-r, r], as the papers do.
     validation: (X, y). Stop once their loss has not fallen for `patience` epochs, and return the best weights.
@@ -63,17 +67,23 @@ def train(
         raise TypeError(f"model must be an MLP, RBF, SigmaPi or Network, not {type(model).__name__}")
     method = as_method(method)
     rules = StopRules(max_epochs, max_seconds, target_loss, target_max_error, patience)
+    if constraints := as_constraints(constraints):
+        architecture = bounded(architecture, constraints, method, loss)
     problem = Problem.checked(architecture, X, y, loss, ridge, sample_weight)
     held_out = None if validation is None else _validation_problem(architecture, validation, loss)
-    for constraint in constraints:
-        raise TypeError(f"constraints must hold constraints, not {constraint!r}")
     rng = np.random.default_rng(checks.whole("seed", seed, least=0))
     weights = _initial_weights(model, problem, init, rng)
 
     with ExitStack() as stack:
         team = stack.enter_context(threads(n_jobs, method.parallel_cost(problem)))
         validate = None if held_out is None else NetworkObjective(held_out, team).evaluate
-        trainer = Trainer(NetworkObjective(problem, team), weights, method, rules, rng, validate)
+        objective = NetworkObjective(problem, team)
+        if constraints:
+            within, start = obeying(constraints, method, objective, model, weights, init is None, rules.max_seconds)
+            trainer = Trainer(objective, start, within, rules, rng, validate)
+            trainer.seconds, asked = within.seconds, within.knowledge.identity
+        else:
+            trainer, asked = Trainer(objective, weights, method, rules, rng, validate), []
         observers: list[Observer] = []
         if callback is not None:
             observers.append(lambda _: bool(callback(Run.of(trainer, architecture))))
@@ -81,7 +91,7 @@ def train(
             from cln.training.checkpoint import identity, logging_to
 
             problems = (vars(each).values() for each in (problem, held_out) if each is not None)
-            run_identity = identity([method, seed, weights, *(part for parts in problems for part in parts)])
+            run_identity = identity([method, seed, weights, *asked, *(part for parts in problems for part in parts)])
             observers.append(stack.enter_context(logging_to(log, trainer, architecture, run_identity)))
         if is_watched():
             observers.append(stack.enter_context(progress_bar()))
@@ -104,7 +114,7 @@ def _initial_weights(
     if init is None:
         n = len(problem.X)
         some = slice(None) if n <= _PATTERNS_FOR_INIT else rng.integers(n, size=_PATTERNS_FOR_INIT)
-        return model.initial_weights(problem.X[some], problem.y[some], rng)
+        return problem.architecture.initial_weights(problem.X[some], problem.y[some], rng)
     if not isinstance(init, tuple | list) or len(init) != 2 or init[0] != "uniform":
         raise ValueError(f'init must be None or ("uniform", radius), not {init!r}')
     radius = checks.number("init's radius", init[1])

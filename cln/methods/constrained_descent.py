@@ -1,0 +1,131 @@
+"""ALECO and L-BFGS within a region: their own directions, taken from the gradient along it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cln.constraints.knowledge import Knowledge
+from cln.kernels.compiler import Floats, inner
+from cln.kernels.region import Region, confine, lift, reduce, span
+from cln.kernels.vectors import add_scaled, clear, copy, dot, norm, scale
+from cln.methods.aleco import ALECO, align_step
+from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
+from cln.methods.lbfgs import LBFGS, Memory, aim, new_memory, remember
+from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
+from cln.methods.restoring import restoring
+from cln.methods.trial import Trial, accept, new_trial
+
+_MOST_ATTEMPTS = 50
+
+
+def _in_plain_metric(stepper: Stepper, region: Region) -> Stepper:
+    return restoring(stepper, region, np.empty(0, np.int64), np.empty((2, 0, 0))) if len(region.slacks) else stepper
+
+
+@inner
+def _advance(trial: Trial, search: Search, moved: Floats) -> None:
+    """Accept the trial, and write the move that was really made."""
+    copy(moved, trial.weights)
+    add_scaled(moved, -1.0, search.weights)
+    accept(trial, search)
+
+
+class _ALECO(NamedTuple):
+    step: float
+    xi: float
+    region: Region
+    wishes: Wishes
+    previous: Floats
+    share: Floats
+    """The share of the full step to try first."""
+    trial: Trial
+    vectors: Floats
+
+
+def start_aleco(method: ALECO, task: Task, knowledge: Knowledge, region: Region) -> Stepper:
+    n, width, wishes = task.n_weights, region.room.shape[1], new_wishes(knowledge, region, method.xi)
+    previous, share, vectors = np.zeros(n), np.ones(1), np.empty((3, width))
+    step = _aleco_step(_ALECO(method.step, method.xi, region, wishes, previous, share, new_trial(n), vectors))
+    return _in_plain_metric(Stepper(step, {"previous": previous, "share": share}), region)
+
+
+@STEP.implement
+def _aleco_step(aleco: _ALECO, search: Search) -> int:
+    """The step is shortened only where the surface bends too much to come back to it."""
+    region, plain, reduced, dw = aleco.region, aleco.region.basis[:0], aleco.vectors[0], aleco.vectors[1]
+    n, share = len(search.weights), aleco.share[0]
+    reduce(region, search.weights, search.gradient, reduced)
+    if norm(reduced[:n]) <= 1e-12 * norm(search.gradient):
+        return CONVERGED
+    if not consult(aleco.wishes, search.weights):
+        return DIVERGED
+    if len(aleco.wishes.rates):
+        grant(aleco.wishes, region, plain, reduced, aleco.step, dw)
+    else:
+        lift(region, plain, aleco.previous, dw)
+        confine(region, dw)
+        align_step(reduced, dw, aleco.step, aleco.xi, aleco.vectors[2])
+    scale(dw, share)
+    for _ in range(_MOST_ATTEMPTS):
+        if attempt_within(region, plain, aleco.trial, search, dw[:n]) != math.inf:
+            _advance(aleco.trial, search, aleco.previous)
+            aleco.share[0] = min(1.0, 1.1 * share)
+            return RUNNING
+        share *= 0.5
+        scale(dw, 0.5)
+        span(region, plain, 0, 0.0)
+    return CONVERGED if len(region.slacks) else DIVERGED
+
+
+class _LBFGS(NamedTuple):
+    region: Region
+    memory: Memory
+    last: Floats
+    """The last move, and the gradient before it."""
+    length: Floats
+    """The multiple of the direction to try first."""
+    trial: Trial
+    vectors: Floats
+
+
+def start_lbfgs(method: LBFGS, task: Task, knowledge: Knowledge, region: Region) -> Stepper:
+    n, vectors = task.n_weights, np.empty((2, region.room.shape[1]))
+    memory, last, length = new_memory(n, method.memory), np.zeros((2, n)), np.ones(1)
+    step = _lbfgs_step(_LBFGS(region, memory, last, length, new_trial(n), vectors))
+    return _in_plain_metric(Stepper(step, {**memory.state, "last": last, "length": length}), region)
+
+
+@STEP.implement
+def _lbfgs_step(lbfgs: _LBFGS, search: Search) -> int:
+    """A path that is clipped has kinks, so the search along it only backtracks."""
+    region, memory, plain, n = lbfgs.region, lbfgs.memory, lbfgs.region.basis[:0], len(search.weights)
+    reduced, dw, moved, loss = lbfgs.vectors[0], lbfgs.vectors[1], lbfgs.last[0], search.record[LOSS]
+    reduce(region, search.weights, search.gradient, reduced)
+    copy(dw[:n], reduced)
+    add_scaled(dw[:n], -1.0, lbfgs.last[1])
+    lift(region, plain, dw[:n], dw)
+    confine(region, dw)
+    remember(memory, moved, dw[:n])
+    clear(moved)  # so that it is remembered once, even if this step is interrupted
+    while True:
+        aim(memory, reduced[:n], dw[:n])
+        lift(region, plain, dw[:n], dw)
+        confine(region, dw)
+        length = lbfgs.length[0]
+        scale(dw, length)
+        for attempts in range(_MOST_ATTEMPTS):
+            promise = -dot(reduced, dw)
+            if not promise > 1e-16 * loss:  # rounding would hide it
+                break
+            share = (loss - attempt_within(region, plain, lbfgs.trial, search, dw[:n])) / promise
+            if share > 1e-4:
+                lbfgs.length[0] = 4.0 * length if share > 0.95 and attempts == 0 else 1.0
+                copy(lbfgs.last[1], reduced)
+                _advance(lbfgs.trial, search, moved)
+                return RUNNING
+            scale(dw, 0.5 / (1.0 - share) if share > -4.0 else 0.1)  # the least of the parabola
+            span(region, plain, 0, 0.0)
+        if memory.stored[0] == 0:
+            return CONVERGED if math.isfinite(norm(reduced)) else DIVERGED
+        memory.stored[0] = 0  # the memory misleads; try straight downhill before giving up
