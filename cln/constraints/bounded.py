@@ -26,7 +26,9 @@ class Bounded(Constraint):
         for side, unlimited in (("low", -math.inf), ("high", math.inf)):
             value = getattr(self, side)
             if value is not None:
-                self._set(**{side: None if value == unlimited else checks.number(f"Bounded's {side}", value, -math.inf)})
+                self._set(
+                    **{side: None if value == unlimited else checks.number(f"Bounded's {side}", value, -math.inf)}
+                )
         low, high = self.sides
         if self.low is None and self.high is None:
             raise ValueError("Bounded needs low, high or both")

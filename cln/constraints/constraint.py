@@ -67,7 +67,9 @@ def as_constraints(constraints: Any) -> tuple[Constraint, ...]:
         return ()
     if isinstance(constraints, Constraint):
         return (constraints,)
-    given = tuple(constraints) if hasattr(constraints, "__iter__") and not isinstance(constraints, str) else (constraints,)
+    given = (
+        tuple(constraints) if hasattr(constraints, "__iter__") and not isinstance(constraints, str) else (constraints,)
+    )
     for each in given:
         if not isinstance(each, Constraint):
             raise TypeError(f"constraints must hold constraints, such as cln.Monotone(0), not {each!r}")

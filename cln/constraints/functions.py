@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from cln.constraints.constraint import Constraint
 from cln.kernels.compiler import Floats
@@ -54,7 +54,7 @@ class OwnCondition(Constraint):
         nearby = weights + rng.uniform(-0.01, 0.01, len(weights)) * np.maximum(np.abs(weights), 0.01)
         values, jacobian = self.at(nearby, len(values))
         directions = rng.uniform(-1.0, 1.0, (4, len(weights))) * size
-        for condition in np.flatnonzero(sum(self._disagrees(nearby, values, jacobian, d) for d in directions)):
+        for condition in np.nonzero([self._disagrees(nearby, values, jacobian, each) for each in directions])[1]:
             axes = (size[i] * np.eye(1, len(size), i)[0] for i in range(len(size)))
             found = np.array([self._difference(nearby, len(values), axis, _GAPS[0])[condition] for axis in axes])
             worst = int(np.argmax(np.abs(found - jacobian[condition] * size)))
@@ -68,7 +68,7 @@ class OwnCondition(Constraint):
         after, before = (self.at(weights + sign * gap * direction, count)[0] for sign in (1.0, -1.0))
         return (after - before) / (2.0 * gap)
 
-    def _disagrees(self, weights: Floats, values: Floats, jacobian: Floats, direction: Floats) -> ArrayLike:
+    def _disagrees(self, weights: Floats, values: Floats, jacobian: Floats, direction: Floats) -> NDArray[np.bool_]:
         allowed = _AGREEMENT * np.linalg.norm(jacobian * direction, axis=1) + 1e-11 * np.abs(values)
         wrong = np.ones(len(values), bool)
         for gap in _GAPS:

@@ -87,14 +87,16 @@ def _output_licences(mlp: MLP, monotones: Sequence[Monotone], features: list[int
             licences[np.arange(mlp.n_outputs) != output, right, feature] = False
         if not licences[slice(None) if mlp.output == "softmax" else output, :, feature].any():
             rivals = [other for other in monotones if other.feature == each.feature]
-            names = [str(other) for other in rivals if mlp.output == "softmax" or other.output_index(len(licences)) == output]
+            names = [
+                str(other) for other in rivals if mlp.output == "softmax" or other.output_index(len(licences)) == output
+            ]
             raise ValueError(f"{' and '.join(names)} together force the output to be flat in that feature")
     return licences
 
 
 def _within(senders: Licences, receivers: Licences) -> Licences:
     """(receivers, senders): whether the receiver may do all that the sender may."""
-    return ~(senders[None] & ~receivers[:, None]).any(axis=(2, 3))
+    return np.count_nonzero(senders[None] & ~receivers[:, None], axis=(2, 3)) == 0
 
 
 def _distinct(licences: Licences) -> Licences:

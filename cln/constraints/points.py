@@ -107,7 +107,7 @@ class PointTable(NamedTuple):
         owners, outputs, features = labels.T.copy()
         return cls(constraints, owners, X, outputs, features, wanted)
 
-    def describe(self, row: int) -> str:
+    def describe(self, row: int | np.integer) -> str:
         owner = self.owner[row]
         return f"point {row - np.searchsorted(self.owner, owner)} of {self.constraints[owner]}"
 

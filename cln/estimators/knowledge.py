@@ -56,8 +56,8 @@ def _scaled(constraint: Constraint, units: Units) -> Constraint:
         return Monotone(_input(constraint, units)[0], constraint.increasing == (scale > 0.0), **common)
     if isinstance(constraint, Bounded):
         low, high = constraint.sides
-        sides = sorted(_inward(side, inward, shift, scale) for side, inward in ((low, 1.0), (high, -1.0)))
-        return Bounded(*sides, **common)
+        low, high = sorted(_inward(side, inward, shift, scale) for side, inward in ((low, 1.0), (high, -1.0)))
+        return Bounded(low, high, **common)
     assert isinstance(constraint, AtPoints)
     try:
         X = units.encode(constraint.rows(len(units.features)))

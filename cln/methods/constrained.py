@@ -44,7 +44,9 @@ class Constrained(Method):
     So every epoch's weights obey, and the stop rules and validation need to know nothing of constraints.
     """
 
-    def __init__(self, method: Method, knowledge: Knowledge, max_seconds: float | None, conditions: bool = True) -> None:
+    def __init__(
+        self, method: Method, knowledge: Knowledge, max_seconds: float | None, conditions: bool = True
+    ) -> None:
         vars(self).update(name=method.name, columns=method.columns, uses_blas=method.uses_blas)
         self.method, self.knowledge, self._conditions = method, knowledge, conditions
         self._max_seconds = math.inf if max_seconds is None else max_seconds

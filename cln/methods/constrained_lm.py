@@ -33,7 +33,13 @@ def start_damped(method: DampedMethod, task: Task, knowledge: Knowledge, region:
 def _step(within: _Within, search: Search) -> int:
     lm, region, wishes, n = within.lm, within.region, within.wishes, len(search.weights)
     reduced, gradient, whitened = within.vectors[0], within.vectors[1], within.vectors[2]
-    matrix, lower, previous, dw, loss = lm.matrices[0], lm.matrices[1], lm.vectors[0], lm.vectors[1], search.record[LOSS]
+    matrix, lower, previous, dw, loss = (
+        lm.matrices[0],
+        lm.matrices[1],
+        lm.vectors[0],
+        lm.vectors[1],
+        search.record[LOSS],
+    )
     reduce(region, search.weights, search.gradient, reduced)
     steepness = norm(reduced)
     if steepness == 0.0:
@@ -57,7 +63,10 @@ def _step(within: _Within, search: Search) -> int:
                 break
             walk(region, lower, search.weights, whitened, dw)
             promise = -dot(dw, reduced)
-            if promise > 0.0 and attempt_within(region, lower, lm.trial, search, dw) < loss - lm.schedule.sufficient * promise:
+            if (
+                promise > 0.0
+                and attempt_within(region, lower, lm.trial, search, dw) < loss - lm.schedule.sufficient * promise
+            ):
                 accept_damped(lm, search, damping, dw)
                 return RUNNING
         damping *= lm.schedule.increase

@@ -60,7 +60,13 @@ def remember(memory: Memory, move: Floats, change: Floats) -> None:
 @inner
 def aim(memory: Memory, gradient: Floats, direction: Floats) -> None:
     """The two-loop recursion. With no memory, a unit step downhill."""
-    pairs, overlaps, shares, stored, size = memory.pairs, memory.overlaps, memory.shares, memory.stored[0], len(memory.pairs)
+    pairs, overlaps, shares, stored, size = (
+        memory.pairs,
+        memory.overlaps,
+        memory.shares,
+        memory.stored[0],
+        len(memory.pairs),
+    )
     copy(direction, gradient)
     scale(direction, -1.0)
     if stored == 0:

@@ -39,11 +39,17 @@ def obeying(
 ) -> tuple[Constrained, Floats]:
     """`method` kept within `constraints`, and the weights that it starts from in place of `weights`."""
     knowledge = Knowledge(constraints, objective.problem, weights, continued=isinstance(model, Network))
-    within, architecture, (low, high) = Constrained(method, knowledge, max_seconds), knowledge.architecture, knowledge.limits
+    within, architecture, (low, high) = (
+        Constrained(method, knowledge, max_seconds),
+        knowledge.architecture,
+        knowledge.limits,
+    )
     if isinstance(model, Network):
         start = np.clip(weights, low, high)
         if architecture != model.architecture or not np.array_equal(start, weights):
-            fitter = Constrained(LM() if isinstance(method, DampedMethod) else LBFGS(), knowledge, None, conditions=False)
+            fitter = Constrained(
+                LM() if isinstance(method, DampedMethod) else LBFGS(), knowledge, None, conditions=False
+            )
             trainer = _imitate(model, start, fitter, objective, max_seconds)
             start, within.passes, within.seconds = trainer.weights, int(trainer.search.record[PASSES]), trainer.seconds
     else:

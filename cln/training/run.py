@@ -74,7 +74,7 @@ class Run:
             reason += f"; the weights are those of epoch {epoch}, the best on validation"
         method, outcomes = trainer.method, cls.constraints
         if isinstance(method, Constrained):
-            method, outcomes = method.method, method.knowledge.outcomes(weights)
+            outcomes, method = method.knowledge.outcomes(weights), method.method
         if unmet := [f"{each.name} is off by {each.violation:.3g}" for each in outcomes if not each.holds]:
             ending = "no step comes closer, so the net may be too small" if trainer.status == CONVERGED else reason
             stop, reason = stop if trainer.status == RUNNING else "unmet", f"unmet: {'; '.join(unmet)}; {ending}"
