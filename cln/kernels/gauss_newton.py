@@ -5,15 +5,19 @@ Threads share out the matrix's rows, not the data: each entry is then summed in 
 
 from typing import NamedTuple
 
+import numpy as np
+
+from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.gradient import Batch
-from cln.kernels.net import DELTAS, FAN_IN, OFFSET, SWEEP, UNITS, block_inputs
+from cln.kernels.net import DELTAS, FAN_IN, FROM_TILE, INPUTS, OFFSET, SWEEP, UNITS, block_inputs
 from cln.kernels.objective import CURVATURE
 from cln.kernels.outputs import activate_outputs, seed_output
+from cln.kernels.pairs import Side, add_pairs, pair_plan, spread_pairs
 from cln.kernels.products import PANEL, add_dots
-from cln.kernels.simd import LANES, Pointer, at, load, store
-from cln.kernels.threads import Team, shared_out
-from cln.kernels.tiles import WIDTH, columns_used, row
+from cln.kernels.simd import LANES, Pointer, at, load, rolled, store
+from cln.kernels.threads import Team, share, shared_out
+from cln.kernels.tiles import WIDTH, columns_used, copy_rows, new_rows, row
 from cln.kernels.vectors import clear
 
 
@@ -21,7 +25,9 @@ class CurvaturePass(NamedTuple):
     batch: Batch
     team: Team
     scratch: Floats
-    """(workers, the net's rows and then one for each weight, WIDTH)"""
+    """(workers, rows, WIDTH): the net's rows, one for each weight, and those for pairs."""
+    pair_sums: Floats
+    """See cln.kernels.pairs; empty if that is not used."""
 
 
 @inner
@@ -34,6 +40,7 @@ def jacobian_rows(
         delta, out = row(scratch, blocks[block, DELTAS] + unit), row(jacobian, blocks[block, OFFSET] + unit * fan_in)
         for start in range(0, fan_in * WIDTH, WIDTH):
             for p in range(0, count, LANES):
+                rolled()
                 store(out, start + p, load(delta, p) * load(inputs, start + p))
 
 
@@ -51,10 +58,18 @@ def _add_rows(jacobian: Pointer, start: int, stop: int, shared: int, matrix: Flo
 
 @shared_out
 def _sum_tiles(job: tuple[CurvaturePass, Pointer, Floats], worker: int, workers: int) -> None:
-    (batch, _, all_scratch), weights, matrix = job
+    (batch, _, all_scratch, pair_sums), weights, matrix = job
     net, scratch, turn = batch.net, at(all_scratch[worker], 0), range(worker, workers)
     blocks, jacobian, n_outputs, last = net.blocks, row(scratch, net.n_rows), len(net.ranges), len(net.blocks) - 1
     shared, fan_in = blocks[last, OFFSET], blocks[last, FAN_IN]
+
+    first_units, first_fan_in, first_deltas = blocks[0, UNITS], blocks[0, FAN_IN], row(jacobian, len(matrix))
+    paired = first_units * first_fan_in if len(pair_sums) else 0
+    panels = share((len(pair_sums) + PANEL - 1) // PANEL, worker, workers)
+    mine = range(panels.start * PANEL, min(panels.stop * PANEL, len(pair_sums)))
+    for pair in mine:
+        clear(pair_sums[pair])
+
     for index in range(len(batch.tiles)):
         tile, count = at(batch.tiles[index], 0), columns_used(batch.n_patterns, index * WIDTH)
         sample_weights = row(tile, 1 + net.n_inputs + n_outputs)
@@ -68,13 +83,32 @@ def _sum_tiles(job: tuple[CurvaturePass, Pointer, Floats], worker: int, workers:
             for block in range(len(blocks)):
                 units = own if block == last else range(blocks[block, UNITS])
                 jacobian_rows(blocks, block, units, tile, scratch, jacobian, count)
-            _add_rows(jacobian, 0, shared, 0, matrix, count, turn)
+            _add_rows(jacobian, paired, shared, paired, matrix, count, turn)
             _add_rows(jacobian, shared + own.start * fan_in, shared + own.stop * fan_in, shared, matrix, count, turn)
+            if paired:
+                copy_rows(row(first_deltas, output * first_units), row(scratch, blocks[0, DELTAS]), first_units, count)
+        if paired:
+            many, few = Side(first_deltas, first_units, n_outputs, first_fan_in), Side(tile, first_fan_in, 1, 1)
+            if many.size < few.size:
+                many, few = few, many
+            add_pairs(many, few, row(first_deltas, n_outputs * first_units), pair_sums, count, mine)
+            if index == len(batch.tiles) - 1:
+                spread_pairs(many, few, pair_sums, matrix, mine)
 
 
 @CURVATURE.implement
-def curvature_pass(data: CurvaturePass, weights: Floats, matrix: Floats) -> None:
-    for i in range(len(matrix)):
+def _curvature_pass(data: CurvaturePass, weights: Floats, matrix: Floats) -> None:
+    for i in range(data.batch.net.blocks[1, OFFSET] if len(data.pair_sums) else 0, len(matrix)):
         clear(matrix[i, : i + PANEL])
-        matrix[i, i] = data.batch.penalty[i]
     _sum_tiles(data.team, (data, at(weights, 0), matrix))
+    for i in range(len(matrix)):
+        matrix[i, i] += data.batch.penalty[i]
+
+
+def curvature_of(batch: Batch, team: Team) -> Closure:
+    """A closure of CURVATURE."""
+    net, shape, extra_rows = batch.net, (0, 0), 0
+    if len(net.blocks) > 1 and net.blocks[0, INPUTS] == FROM_TILE:
+        shape, extra_rows = pair_plan(net.blocks[0, UNITS], net.blocks[0, FAN_IN], len(net.ranges))
+    scratch = new_rows(team.size, net.n_rows + len(batch.penalty) + extra_rows)
+    return _curvature_pass(CurvaturePass(batch, team, scratch, np.empty(shape)))

@@ -28,7 +28,7 @@ from cln.kernels.simd import (
     store,
     total,
 )
-from cln.kernels.tiles import WIDTH, fill_row, row
+from cln.kernels.tiles import WIDTH, copy_rows, fill_row, row
 from cln.kernels.vectors import MATRIX
 
 _INT, _FLAG = types.int64, types.boolean
@@ -48,9 +48,7 @@ def _squash(low: float, high: float, sums: Pointer, outputs: Pointer, count: int
             rolled()
             store(outputs, p, fma(softplus(sign * load(sums, p)), sign, limit))
     else:
-        for p in range(0, count, LANES):
-            rolled()
-            store(outputs, p, load(sums, p))
+        copy_rows(outputs, sums, 1, count)
 
 
 @linked(types.none(MATRIX, _FLAG, POINTER, _INT))

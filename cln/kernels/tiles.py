@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from cln.kernels.compiler import Floats, inner, kernel
-from cln.kernels.simd import LANES, Pointer, at, fetch_line, rolled, spread, store
+from cln.kernels.simd import LANES, Pointer, at, fetch_line, load, rolled, spread, store
 
 # An odd number of Lanes, so that the rows of a tile do not compete for the same cache sets.
 WIDTH = 128 + LANES
@@ -63,8 +63,16 @@ def fill_row(rows: Pointer, value: float, count: int) -> None:
 
 
 @inner(forceinline=True)
+def copy_rows(out: Pointer, rows: Pointer, n_rows: int, count: int) -> None:
+    for start in range(0, n_rows * WIDTH, WIDTH):
+        for p in range(start, start + count, LANES):
+            rolled()
+            store(out, p, load(rows, p))
+
+
+@inner(forceinline=True)
 def prefetch(rows: Pointer, size: int) -> None:
-    """Bring a tile in from memory in address order: the products read it by columns, which the hardware cannot foresee."""
+    """Bring in a tile in address order: the products read it by columns, which the hardware cannot foresee."""
     for place in range(0, size, 8):
         rolled()
         fetch_line(at(rows, place))

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats
-from cln.kernels.gauss_newton import CurvaturePass, curvature_pass
+from cln.kernels.gauss_newton import curvature_of
 from cln.kernels.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, gradient_pass
 from cln.kernels.threads import WORTH_A_THREAD, Team, team_of
 from cln.kernels.tiles import as_tiles, new_rows
@@ -104,5 +104,4 @@ class NetworkObjective:
 
     @functools.cached_property
     def curvature(self) -> Closure:
-        scratch = new_rows(self.team.size, self.batch.net.n_rows + len(self.batch.penalty))
-        return curvature_pass(CurvaturePass(self.batch, self.team, scratch))
+        return curvature_of(self.batch, self.team)

@@ -13,8 +13,8 @@ from scripts.pages import public_data, table
 STEPS = 20
 
 _MEMORY = """
-import resource, numpy as np, cln
-def peak(): return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+import re, numpy as np, cln
+def peak(): return 1024 * int(re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])
 def fit(n):
     X = np.random.default_rng(0).random((n, 8))
     y = np.sin(X[:, 0] * X[:, 1])
