@@ -2,14 +2,14 @@
 
 HDF5's own appending rewrites its indexes in place, so a killed writer can ruin the file. Here the structure never
 changes. Each column is a contiguous dataset with room to spare; rows go into that room as plain bytes, and count
-once the scalar `rows` is raised to cover them. When room runs out, a file with twice as much replaces this one.
+once the scalar `rows` is raised to cover them. When room runs out, a larger file replaces this one.
 Readers therefore need no lock either: what `rows` covered when they read it stays as it is.
 """
 
 import io
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -19,7 +19,7 @@ import numpy as np
 from cln.storage.atomic import PathLike, replacing
 from cln.storage.hdf5 import open_file, read_group, stamp, write_group
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES = 1 << 20
 
 
 class Ragged(NamedTuple):
@@ -51,13 +51,6 @@ def join_blocks(blocks: list[Block]) -> Block:
     return joined
 
 
-def read_ragged(group: h5py.Group, start: int, stop: int) -> Ragged:
-    """Rows `start` to `stop` of a ragged column."""
-    ends = group["ends"]
-    bounds = np.append(ends[start - 1] if start else 0, ends[start:stop])
-    return Ragged(group["values"][bounds[0] : bounds[-1]], np.diff(bounds))
-
-
 @dataclass(frozen=True)
 class _Slot:
     """Where a dataset's bytes lie, how many items fit, and how many count."""
@@ -69,69 +62,80 @@ class _Slot:
 
 
 @dataclass(frozen=True)
+class _Layout:
+    header: Mapping[str, Any]
+    slots: Mapping[str, _Slot]
+    rows: int
+    counter: _Slot  # where `rows` is stored
+
+
+@dataclass
 class ColumnFile:
     """The table at `path`, in a cln file of this `kind`, with a tree of constants in the group `header`."""
 
     path: PathLike
     kind: str
+    planned_rows: int = 0  # if known, so that the file is copied less often as it grows
+    _last_written: tuple[tuple[int, ...], _Layout] | None = field(default=None, init=False, repr=False)
 
     def create(self, header: Mapping[str, Any], block: Block) -> None:
         """Replace any file at the path by a table that has the columns of `block` and no rows."""
-        slots = {name: _Slot(piece.dtype, 0, 0) for name, piece in _pieces(block, {}).items()}
-        self._rebuild(header, slots, rows=0)
+        self._rebuild(header, {name: _Slot(piece.dtype, 0, 0) for name, piece in _pieces(block, {}).items()}, None)
 
     def append(self, block: Block) -> None:
         """Add rows. They are on the disk when this returns; if it fails, either all count or none."""
-        header, slots, rows, counter = self._inspect()
-        pieces = _pieces(block, slots)
+        layout = self._layout()
+        pieces, rows = _pieces(block, layout.slots), layout.rows + count_rows(block)
+        growth = min(max(1.2 * self.planned_rows / rows, 2), 16)
         roomy, fits = {}, True
         for name, piece in pieces.items():
-            slot = slots.get(name, _Slot(piece.dtype, 0, 0 if name.endswith("/values") else rows))
+            slot = layout.slots.get(name) or _Slot(piece.dtype, -1, 0 if name.endswith("/values") else layout.rows)
             dtype = piece.dtype if piece.itemsize > slot.dtype.itemsize else slot.dtype
-            fits &= name in slots and dtype == slot.dtype and slot.used + len(piece) <= slot.room
-            roomy[name] = _Slot(dtype, 2 * (slot.used + len(piece)), slot.used)
+            fits &= dtype == slot.dtype and slot.used + len(piece) <= slot.room
+            roomy[name] = _Slot(dtype, int(growth * (slot.used + len(piece))), slot.used)
         if not fits:
-            self._rebuild(header, roomy, rows)
-            _, slots, _, counter = self._inspect()
+            layout = self._rebuild(layout.header, roomy, layout)
         with open(self.path, "r+b") as stream:
             for name, piece in pieces.items():
-                _write(stream, slots[name], slots[name].used, piece)
+                _write(stream, layout.slots[name], layout.slots[name].used, piece)
             _sync(stream)
-            _write(stream, counter, 0, np.array([rows + count_rows(block)]))
+            _write(stream, layout.counter, 0, np.array([rows]))
             _sync(stream)
+        slots = {name: replace(slot, used=slot.used + len(pieces[name])) for name, slot in layout.slots.items()}
+        self._last_written = self._fingerprint(), replace(layout, slots=slots, rows=rows)
 
     def trim(self, header: Mapping[str, Any]) -> None:
         """Give up the spare room, so that every dataset holds just what counts, and set a new header."""
-        _, slots, rows, _ = self._inspect()
-        self._rebuild(header, {name: replace(slot, room=slot.used) for name, slot in slots.items()}, rows)
+        layout = self._layout()
+        self._rebuild(header, {name: replace(slot, room=slot.used) for name, slot in layout.slots.items()}, layout)
 
     def blocks(self) -> Iterator[Block]:
         """Every row, some megabytes at a time."""
         with open_file(self.path, self.kind) as file:
             rows = int(file["rows"][()])
-            step = max(1, rows * 4 * _BLOCK_BYTES // Path(self.path).stat().st_size)
-            names = _datasets(file)
+            step = max(1, rows * 16 * _BLOCK_BYTES // Path(self.path).stat().st_size)
             for start in range(0, rows, step):
-                stop = min(start + step, rows)
-                block: Block = {}
-                for name in names:
-                    group, _, leaf = name.rpartition("/")
-                    if leaf == "ends":
-                        block[group] = read_ragged(file[group], start, stop)
-                    elif leaf != "values":
-                        block[name] = file[name][start:stop]
-                yield block
+                yield _read_block(file, start, min(start + step, rows))
 
-    def _inspect(self) -> tuple[dict[str, Any], dict[str, _Slot], int, _Slot]:
+    def empty_block(self) -> Block:
+        """The columns, with no rows."""
         with open_file(self.path, self.kind) as file:
-            rows = int(file["rows"][()])
-            slots = {}
+            return _read_block(file, 0, 0)
+
+    def _fingerprint(self) -> tuple[int, ...]:
+        status = os.stat(self.path)
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _layout(self) -> _Layout:
+        known, self._last_written = self._last_written, None  # forgotten until the coming write has succeeded
+        if known and known[0] == self._fingerprint():
+            return known[1]
+        with open_file(self.path, self.kind) as file:
+            rows, slots = int(file["rows"][()]), {}
             for name in _datasets(file):
-                used = rows
-                if name.endswith("/values") and rows:
-                    used = int(file[name].parent["ends"][rows - 1])
+                used = int(file[name].parent["ends"][rows - 1]) if name.endswith("/values") and rows else rows
                 slots[name] = self._slot(file[name], used)
-            return read_group(file["header"]), slots, rows, self._slot(file["rows"], 1)
+            return _Layout(read_group(file["header"]), slots, rows, self._slot(file["rows"], 1))
 
     def _slot(self, dataset: h5py.Dataset, used: int) -> _Slot:
         offset = dataset.id.get_offset()
@@ -139,28 +143,25 @@ class ColumnFile:
             raise ValueError(f"{self.path} has been repacked, so rows cannot be added to it: copy it with `cln merge`")
         return _Slot(dataset.dtype, dataset.size, used, offset or 0)
 
-    def _rebuild(self, header: Mapping[str, Any], slots: Mapping[str, _Slot], rows: int) -> None:
-        image, placed = _Structure(), {}
+    def _rebuild(self, header: Mapping[str, Any], slots: Mapping[str, _Slot], old: _Layout | None) -> _Layout:
+        """Replace the file by one with this much room, and the `old` one's rows."""
+        image, rows = _Structure(), old.rows if old else 0
         with h5py.File(image, "w", track_order=True) as file:
             stamp(file, self.kind)
             write_group(file, {"header": header, "rows": rows})
-            for name, slot in slots.items():
-                placed[name] = self._slot(_reserve(file, name, slot), slot.used)
+            placed = {name: self._slot(_reserve(file, name, slot), slot.used) for name, slot in slots.items()}
+            layout = _Layout(header, placed, rows, self._slot(file["rows"], 1))
         with replacing(self.path) as aside, aside.open("r+b") as stream:
             for offset, data in image.patches:
                 stream.seek(offset)
                 stream.write(data)
             stream.truncate(image.size)
-            if rows:
-                self._copy_rows(stream, placed)
-
-    def _copy_rows(self, stream: BinaryIO, slots: Mapping[str, _Slot]) -> None:
-        with open_file(self.path, self.kind) as old:
-            for name in _datasets(old):
-                slot = slots[name]
-                step = _BLOCK_BYTES // slot.dtype.itemsize
-                for start in range(0, slot.used, step):
-                    _write(stream, slot, start, old[name][start : min(start + step, slot.used)])
+            if old:
+                with open(self.path, "rb") as source:
+                    for name, slot in old.slots.items():
+                        _copy(source, slot, stream, placed[name])
+        self._last_written = self._fingerprint(), layout
+        return layout
 
 
 class _Structure(io.RawIOBase):
@@ -208,6 +209,18 @@ def _datasets(file: h5py.File) -> list[str]:
     return [n for n in names if n.split("/")[0] not in ("header", "rows") and isinstance(file[n], h5py.Dataset)]
 
 
+def _read_block(file: h5py.File, start: int, stop: int) -> Block:
+    block: Block = {}
+    for name in _datasets(file):
+        group, _, leaf = name.rpartition("/")
+        if leaf == "ends":
+            bounds = np.append(file[name][start - 1] if start else 0, file[name][start:stop])
+            block[group] = Ragged(file[group]["values"][bounds[0] : bounds[-1]], np.diff(bounds))
+        elif leaf != "values":
+            block[name] = file[name][start:stop]
+    return block
+
+
 def _pieces(block: Block, slots: Mapping[str, _Slot]) -> dict[str, np.ndarray]:
     """What a block adds to each dataset."""
     empty = {
@@ -231,6 +244,14 @@ def _pieces(block: Block, slots: Mapping[str, _Slot]) -> dict[str, np.ndarray]:
 def _write(stream: BinaryIO, slot: _Slot, start: int, items: np.ndarray) -> None:
     stream.seek(slot.offset + start * slot.dtype.itemsize)
     stream.write(np.ascontiguousarray(items, slot.dtype).view(np.uint8).data)
+
+
+def _copy(source: BinaryIO, old: _Slot, stream: BinaryIO, new: _Slot) -> None:
+    source.seek(old.offset)
+    step = _BLOCK_BYTES // new.dtype.itemsize
+    for start in range(0, old.used, step):
+        count = min(step, old.used - start)
+        _write(stream, new, start, np.frombuffer(source.read(count * old.dtype.itemsize), old.dtype, count))
 
 
 def _sync(stream: BinaryIO) -> None:

@@ -62,7 +62,7 @@ def test_rows_come_back_as_they_went_in(tmp_path, batches):
 
 
 def test_copying_in_small_blocks_keeps_every_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(columns, "_BLOCK_BYTES", 1024)
+    monkeypatch.setattr(columns, "_BLOCK_BYTES", 256)
     rows = [(i, "x" * (i % 5), {"ab"[i % 2]: [float(i)] * (1 + i)}) for i in range(60)]
     table, copy = new_table(tmp_path / "a.h5"), new_table(tmp_path / "b.h5")
     table.append(block_of(rows))
