@@ -1,0 +1,112 @@
+"""A study file's [[problem]] entry, as a Problem."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cln.studies import keys
+from cln.studies.design import build_architecture
+from cln.studies.problems import Problem, built_in_problem, data_path, proben1
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_CATEGORIES = 1000
+
+
+def problem_label(entry: Mapping[str, Any]) -> str:
+    """What the results call this problem: its `label`, its `name`, or the stem of its data file."""
+    if "label" in entry or "name" in entry:
+        return entry.get("label") or entry["name"]
+    if isinstance(entry.get("data"), str | os.PathLike):
+        return Path(entry["data"]).stem
+    raise ValueError("it needs a `name`, or `data` with the path of a file")
+
+
+def load_problem(entry: Mapping[str, Any], folder: Path) -> Problem:
+    """The entry's data and network, with the training that a built-in problem defaults to."""
+    source = entry.get("data")
+    path = data_path(source, folder) if isinstance(source, str | os.PathLike) else None
+    if path and path.suffix.lower() != ".dt":
+        base = Problem(*_read_table(path, entry), {}, {})
+    elif stray := [key for key in keys.TABLE if key in entry]:
+        raise ValueError(f"{stray[0]} applies only to a table, given as `data`")
+    elif path:
+        base = proben1(path)
+    elif source is not None:
+        base = Problem(*_arrays(source), {}, {})
+    else:
+        base = built_in_problem(entry.get("name", ""))
+    network, training = _network(entry, base), dict(base.training)
+    if network["architecture"] != base.network.get("architecture"):
+        training.pop("init", None)
+    return Problem(base.X, base.y, network, training)
+
+
+def _network(entry: Mapping[str, Any], base: Problem) -> dict[str, Any]:
+    kind = entry.get("architecture", base.network.get("architecture", "mlp"))
+    if stray := [
+        key for options in keys.NETWORK.values() for key in options if key in entry.keys() - keys.NETWORK[kind]
+    ]:
+        raise ValueError(f'{stray[0]} does not apply to architecture = "{kind}"')
+    merged = {**base.network, **entry}
+    if kind != base.network.get("architecture"):  # only the size carries over to another kind of net
+        merged = {"layers": merged.get("layers"), **entry}
+    network = {"architecture": kind} | {key: merged[key] for key in keys.NETWORK[kind] if key in merged}
+    inputs, outputs = base.X.shape[1], base.y.shape[1]
+    layers = network.get("layers")
+    if not layers or len(layers) < 2 or (layers[0], layers[-1]) != (inputs, outputs):
+        raise ValueError(
+            f"the data has {inputs} inputs and {outputs} outputs: set layers to fit, as in [{inputs}, 10, {outputs}]"
+            + (f", not {list(layers)}" if layers else "")
+        )
+    build_architecture(network)
+    return network
+
+
+def _arrays(source: Any) -> tuple[np.ndarray, np.ndarray]:
+    if not isinstance(source, list | tuple) or len(source) != 2:
+        raise ValueError("data must be the path of a file or, from Python, a pair of arrays (X, y)")
+    X, y = (np.array(part, dtype=np.float64, order="C") for part in source)
+    if X.ndim != 2 or y.ndim not in (1, 2):
+        raise ValueError(f"data must be (patterns, inputs) and (patterns, outputs), not {X.shape} and {y.shape}")
+    return X, y if y.ndim == 2 else y[:, None]
+
+
+def _read_table(path: Path, entry: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+    from cln.storage.names import find_columns
+    from cln.storage.tables import read_table
+
+    options = {key: entry[key] for key in ("separator", "decimal", "header_line", "encoding") if key in entry}
+    ignore, text = keys.as_list(entry.get("ignore", ())), keys.as_list(entry.get("text", ()))
+    table = read_table(path, ignore=ignore, text=text, **options)
+    if not entry.get("target"):
+        raise ValueError(f"it needs a `target`, from the columns {', '.join(table.columns)}")
+    targets = find_columns(keys.as_list(entry["target"]), list(table.columns), str(path))
+    inputs = [name for name in table.columns if name not in targets]
+    if not inputs:
+        raise ValueError(f"{path} has no column left to be an input")
+    with keys.within(path):
+        X, y = (
+            np.hstack([_encode(table[name], entry.get("standardize", False)) for name in names])
+            for names in (inputs, targets)
+        )
+    return X, y
+
+
+def _encode(column: "pd.Series", standardize: bool) -> np.ndarray:
+    """Numbers as one column; text as a 0/1 column for each of its values, in sorted order."""
+    if (missing := column.isna()).any():
+        raise ValueError(f"line {missing.idxmax()}, column {column.name!r}: a value is missing")
+    if column.dtype.kind != "f":
+        categories, codes = np.unique(column.to_numpy(str), return_inverse=True)
+        if len(categories) > MAX_CATEGORIES:
+            raise ValueError(f"column {column.name!r} has over {MAX_CATEGORIES} different texts: `ignore` it")
+        return np.eye(len(categories))[codes]
+    values = column.to_numpy()[:, None]
+    if standardize:
+        return (values - values.mean()) / values.std() if np.ptp(values) else np.zeros_like(values)
+    return values

@@ -1,0 +1,134 @@
+"""What a study consists of, and which trials belong to a shard."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cln.methods import Method
+from cln.networks import MLP, RBF
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """One problem with one method at one point of its grid: a row of the final table."""
+
+    problem: str
+    method: str
+    given: Mapping[str, Any]  # the settings that the study file names for the method
+    trials: int
+    first_seed: int  # trial t has the seed first_seed + t
+    X: np.ndarray
+    y: np.ndarray
+    data_digest: str
+    network: Mapping[str, Any]
+    trainer: Method
+    training: Mapping[str, Any]
+
+    @property
+    def settings(self) -> str:
+        """The given settings as text, such as "step=0.2, xi=0.5"."""
+        return ", ".join(f"{key}={value}" for key, value in sorted(self.given.items()))
+
+
+class Shard(NamedTuple):
+    """Part `number` of `parts`, from 0. Trials are dealt out in turn, so that shards get like shares of each cell."""
+
+    number: int = 0
+    parts: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.parts}"
+
+    def trials(self, cell: int, count: int) -> range:
+        """This shard's share of the `count` trials of the cell with this index."""
+        return range((self.number - cell) % self.parts, count, self.parts)
+
+    def size(self, counts: Sequence[int]) -> int:
+        """How many trials are this shard's, given every cell's count."""
+        return sum(len(self.trials(cell, count)) for cell, count in enumerate(counts))
+
+
+def parse_shard(shard: str | tuple[int, int] | None) -> Shard:
+    """The shard written as "I/N" or (I, N). None is the whole study."""
+    if shard is None:
+        return Shard()
+    text = "/".join(map(str, shard)) if isinstance(shard, tuple | list) else str(shard)
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise ValueError(f"a shard is I/N with I from 0 to N-1, such as 0/10, not {text!r}")
+    return Shard(int(match[1]), int(match[2]))
+
+
+def first_seed(study_seed: int, problem: str) -> int:
+    """The seed of trial 0. The method has no part in it, so all methods meet the same initial weights."""
+    # 48 bits survive a float64 and a spreadsheet's 15 digits.
+    return int.from_bytes(hashlib.sha256(f"{study_seed}/{problem}".encode()).digest()[:6], "big")
+
+
+def digest(X: np.ndarray, y: np.ndarray) -> str:
+    """The SHA-256 of the shapes and values of the data."""
+    sha = hashlib.sha256(f"{X.shape}{y.shape}".encode())
+    for array in (X, y):
+        sha.update(np.ascontiguousarray(array, "<f8").data)
+    return sha.hexdigest()
+
+
+def build_architecture(network: Mapping[str, Any]) -> MLP | RBF:
+    """The architecture for a study file's `architecture`, `layers` and the options of its kind."""
+    options = {key: value for key, value in network.items() if key not in ("architecture", "layers")}
+    if network["architecture"] == "mlp":
+        return MLP(network["layers"], **options)
+    if len(network["layers"]) != 3:
+        raise ValueError(f"an RBF net's layers are [inputs, units, outputs], not {network['layers']}")
+    return RBF(*network["layers"], **options)
+
+
+def describe(cells: Sequence[Cell]) -> dict[str, list[Any]]:
+    """Everything that decides the results, as columns with one entry a cell."""
+    rows = [
+        {
+            "problem": cell.problem,
+            "method": cell.method,
+            "settings": cell.settings,
+            "data_digest": cell.data_digest,
+            "first_seed": cell.first_seed,
+            "network": _json(cell.network),
+            "training": _json(cell.training),
+            "trainer": _json(cell.trainer.to_tree()),
+            "given": _json(cell.given),
+            "trials": cell.trials,
+        }
+        for cell in cells
+    ]
+    return {key: [row[key] for row in rows] for key in rows[0]}
+
+
+def first_difference(saved: Mapping[str, Any], wanted: Mapping[str, Any], more_trials: bool = False) -> str | None:
+    """In a few words, how the `saved` description departs from the `wanted` one, which may have `more_trials`."""
+    if len(saved["problem"]) != len(wanted["problem"]):
+        return f"it has {len(saved['problem'])} pairings of problem and method, not {len(wanted['problem'])}"
+    for key in wanted:
+        for problem, old, new in zip(wanted["problem"], saved[key], wanted[key], strict=True):
+            if old == new or (key == "trials" and more_trials and old < new):
+                continue
+            if key == "data_digest":
+                return f"{problem} was run on other data"
+            if key == "first_seed":
+                return "it has another seed"
+            if key in ("network", "training", "trainer", "given"):
+                old, new = json.loads(old), json.loads(new)
+                key = next((name for name in old | new if old.get(name) != new.get(name)), "")
+                if not key:  # 1 and 1.0
+                    continue
+                old, new = old.get(key, "unset"), new.get(key, "unset")
+            return f"on {problem} it has {key} [{old}], not [{new}]"
+    return None
+
+
+def _json(value: Mapping[str, Any]) -> str:
+    return json.dumps(dict(value), sort_keys=True, default=lambda item: np.asarray(item).tolist())

@@ -1,0 +1,84 @@
+"""Places to run trials, each behind `concurrent.futures.Executor`: this process, local processes, or Dask."""
+
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+
+class Workers(NamedTuple):
+    """An executor, and what handing work to it needs to know."""
+
+    executor: Executor
+    slots: Callable[[], int]  # how many batches to keep submitted
+    batch_seconds: float  # long beside the cost of sending a batch, short beside a study
+    death: tuple[type[BaseException], ...] = ()  # what a batch raises if a worker died under it
+
+
+def allowed_cores() -> int:
+    """The cores that this process may use, which under a batch system are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def local_workers(jobs: int) -> Iterator[Workers]:
+    """`jobs` processes of one thread each; for one job, this process."""
+    if jobs == 1:
+        with threadpool_limits(1):
+            yield Workers(_Inline(), lambda: 1, 0.05)
+        return
+    # A fork inherits the loaded kernels, which saves a second a worker, and needs no `if __name__` guard.
+    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    dismissed, dismiss = context.Pipe(duplex=False)
+    with dismissed, dismiss, ProcessPoolExecutor(jobs, context, _start_worker, (dismissed,)) as pool:
+        try:
+            yield Workers(pool, lambda: 2 * jobs, 0.1, (BrokenProcessPool,))
+        except BaseException:
+            dismiss.send(None)  # or closing the pool would wait for the trials under way
+            raise
+
+
+@contextmanager
+def dask_workers(scheduler: Any) -> Iterator[Workers]:
+    """The workers of a Dask cluster, given its client, the cluster itself, or its scheduler's address."""
+    try:
+        from distributed import Client, KilledWorker
+    except ModuleNotFoundError:
+        raise ModuleNotFoundError('a scheduler needs Dask: install cln with its extra, ".[cluster]"') from None
+    with ExitStack() as stack:
+        client = scheduler
+        if not isinstance(scheduler, Client):
+            client = stack.enter_context(Client(scheduler, set_as_default=False))
+        executor = client.get_executor(pure=False)
+        stack.callback(executor.shutdown, wait=False)
+        # Work is submitted even while there is no worker, since that is what makes an adaptive cluster grow.
+        yield Workers(executor, lambda: 2 * max(1, sum(client.nthreads().values())), 0.5, (KilledWorker,))
+
+
+class _Inline(Executor):
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(fn(*args, **kwargs))
+        return future
+
+
+def _start_worker(dismissed: multiprocessing.connection.Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which saves and dismisses us
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threadpool_limits(1)
+    parent: Any = multiprocessing.parent_process()
+
+    def leave_with_parent() -> None:
+        multiprocessing.connection.wait([dismissed, parent.sentinel])
+        os._exit(0)
+
+    threading.Thread(target=leave_with_parent, daemon=True).start()

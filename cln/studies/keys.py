@@ -1,0 +1,89 @@
+"""The keys of a study file, and what each may hold."""
+
+import difflib
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import Any
+
+TRAINING = ("loss", "ridge", "init", "max_epochs", "max_seconds", "target_loss", "target_max_error")
+NETWORK = {"mlp": ("layers", "activation", "output"), "rbf": ("layers", "metric", "output")}
+TABLE = ("target", "ignore", "standardize", "text", "separator", "decimal", "header_line", "encoding")
+STUDY = ("trials", "seed", "problem", "method", *TRAINING)
+PROBLEM = ("name", "label", "data", "trials", "architecture", *NETWORK["mlp"], "metric", *TABLE, *TRAINING)
+METHOD = ("name", "label", "problems")
+
+
+def _is_whole(value: Any, least: int = 0) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and float(value) >= 0
+
+
+def _is_text(value: Any) -> bool:
+    return isinstance(value, str) and value != "" and value.isprintable()
+
+
+def _is_list(value: Any, of: Callable[[Any], bool]) -> bool:
+    return isinstance(value, list | tuple) and len(value) > 0 and all(map(of, value))
+
+
+_RULES: dict[tuple[str, ...], tuple[str, Callable[[Any], bool]]] = {
+    ("trials",): ("a whole number from 1", lambda value: _is_whole(value, 1)),
+    ("seed", "max_epochs", "header_line"): ("a whole number from 0", _is_whole),
+    ("ridge",): ("a number from 0", _is_number),
+    ("max_seconds", "target_loss", "target_max_error"): (
+        "a number from 0, or false for none",
+        lambda value: value is False or value is None or _is_number(value),
+    ),
+    ("name", "label", "loss", "activation", "output", "decimal", "encoding"): ("one line of text", _is_text),
+    ("separator",): ("text", lambda value: isinstance(value, str)),
+    ("target", "ignore", "text", "problems"): (
+        "a name in quotes, or a list of them",
+        lambda value: value == [] or _is_text(value) or _is_list(value, _is_text),
+    ),
+    ("architecture",): ('"mlp" or "rbf"', lambda value: value in tuple(NETWORK)),
+    ("layers",): ("a list of sizes, such as [4, 4, 1]", lambda value: _is_list(value, lambda n: _is_whole(n, 1))),
+    ("standardize",): ("true or false", lambda value: isinstance(value, bool)),
+    ("init",): (
+        'such as ["uniform", 0.5], or false for the library\'s own',
+        lambda value: value is False or value is None or (isinstance(value, list | tuple) and len(value) == 2),
+    ),
+    ("problem", "method"): (
+        "one or more tables, each headed in double brackets",
+        lambda value: _is_list(value, lambda entry: isinstance(entry, Mapping)),
+    ),
+}
+
+
+def check_name(what: str, name: str, known: Collection[str]) -> None:
+    """Refuse a `name` that is not `known`, suggesting the nearest."""
+    if name not in known:
+        nearest = difflib.get_close_matches(str(name), known, n=1)
+        advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
+        raise ValueError(f"unknown {what} {name!r}: {advice}")
+
+
+def check_entry(entry: Mapping[str, Any], known: Collection[str]) -> None:
+    """Refuse a key that is not `known`, or a value of the wrong kind."""
+    for key, value in entry.items():
+        check_name("key", key, known)
+        for keys, (wanted, accepts) in _RULES.items():
+            if key in keys and not accepts(value):
+                raise ValueError(f"{key} must be {wanted}, not {value!r}")
+
+
+def as_list(value: Any) -> list[Any]:
+    """One name or several, as a list."""
+    return [value] if isinstance(value, str) else list(value)
+
+
+@contextmanager
+def within(place: object) -> Iterator[None]:
+    """Put `place` before the message of a mistake. A setting of the wrong type is such a mistake."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{place}: {error}") from None

@@ -1,0 +1,62 @@
+"""Counting trials, and showing the count: a bar at a terminal, plain lines in a job's log."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+LINE_SECONDS = 30.0
+
+
+@dataclass
+class Tally:
+    """Of the `total` trials of a study or shard, how many were `resumed` from its file and how many `ran` now.
+
+    `failed` counts those of both kinds that ended in an error.
+    """
+
+    total: int
+    resumed: int = 0
+    ran: int = 0
+    failed: int = 0
+
+    def count(self, block: Any) -> None:
+        """Add a block of rows to those that ran."""
+        errors = block["trials/error"]
+        self.ran += len(errors)
+        self.failed += int((errors != b"").sum())
+
+    def __str__(self) -> str:
+        notes = [f"{self.resumed:,} from before"] * bool(self.resumed) + [f"{self.failed:,} failed"] * bool(self.failed)
+        return ", ".join([f"{self.resumed + self.ran:,} of {self.total:,} trials done", *notes])
+
+
+@contextmanager
+def counting(tally: Tally, show: bool) -> Iterator[Callable[[Any], None]]:
+    """Yield a function that adds a block of rows to `tally`."""
+    bar = None
+    if show and sys.stderr.isatty():
+        from tqdm import tqdm
+
+        bar = tqdm(total=tally.total, initial=tally.resumed, unit=" trials", dynamic_ncols=True)
+    elif show:
+        print(tally, file=sys.stderr, flush=True)
+    start = last_line = time.monotonic()
+
+    def count(block: Any) -> None:
+        nonlocal last_line
+        tally.count(block)
+        if bar is not None:
+            bar.set_postfix_str(f"{tally.failed} failed" if tally.failed else "", refresh=False)
+            bar.update(tally.resumed + tally.ran - bar.n)
+        elif show and (now := time.monotonic()) >= last_line + LINE_SECONDS:
+            last_line = now
+            print(f"{tally}, after {now - start:.0f} s", file=sys.stderr, flush=True)
+
+    try:
+        yield count
+    finally:
+        if bar is not None:
+            bar.close()

@@ -1,0 +1,69 @@
+"""Saving finished trials as they come, from a thread, so that no long trial delays it."""
+
+import threading
+from collections.abc import Callable
+from types import TracebackType
+
+from cln.storage.columns import Block, ColumnFile, Ragged, join_blocks
+
+SAVE_SECONDS = 2.0
+MAX_WAITING_BYTES = 32 << 20
+"""A quarter of this is saved early; at all of it, the study waits for the disk."""
+
+
+class Recorder:
+    """Appends rows to `table` every SAVE_SECONDS, and on leaving its `with` block for any reason."""
+
+    def __init__(self, table: ColumnFile, check_claim: Callable[[], None], on_add: Callable[[Block], None]) -> None:
+        self._table, self._check_claim, self._on_add = table, check_claim, on_add
+        self._waiting: list[Block] = []
+        self._waiting_bytes = 0
+        self._failure: Exception | None = None
+        self._saving, self._listing = threading.Lock(), threading.Lock()
+        self._wake, self._closed = threading.Event(), False
+        self._thread = threading.Thread(target=self._save_regularly, daemon=True)
+
+    def __enter__(self) -> "Recorder":
+        self._thread.start()
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._closed = True
+        self._wake.set()
+        self._thread.join()
+        self.save()
+
+    def add(self, block: Block) -> None:
+        """Take rows to be saved. Raises what stopped an earlier save, such as a full disk."""
+        with self._listing:
+            self._waiting.append(block)
+            self._waiting_bytes += sum((c.values if isinstance(c, Ragged) else c).nbytes for c in block.values())
+        self._on_add(block)
+        if self._failure or self._waiting_bytes > MAX_WAITING_BYTES:
+            self.save()
+        elif self._waiting_bytes > MAX_WAITING_BYTES / 4:
+            self._wake.set()
+
+    def save(self) -> None:
+        """Put all rows taken so far on the disk."""
+        with self._saving:
+            if self._failure:
+                raise self._failure
+            with self._listing:
+                blocks, self._waiting, self._waiting_bytes = self._waiting, [], 0
+            try:
+                if blocks:
+                    self._check_claim()
+                    self._table.append(join_blocks(blocks))
+            except Exception as error:
+                self._failure = error
+                raise
+
+    def _save_regularly(self) -> None:
+        while not self._closed:
+            self._wake.wait(SAVE_SECONDS)
+            self._wake.clear()
+            try:
+                self.save()
+            except Exception:  # kept, and raised in the main thread
+                return

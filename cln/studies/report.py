@@ -1,0 +1,160 @@
+"""A results file as tables for the terminal, and as one self-contained HTML page."""
+
+from __future__ import annotations
+
+import io
+import math
+import warnings
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import TYPE_CHECKING, Any
+
+from cln.storage.atomic import PathLike
+from cln.studies.plots import plot_learning_curves, plot_success
+from cln.studies.results import read_results
+from cln.studies.summary import summarize
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LINES_A_FIGURE = 10
+_ERRORS_SHOWN = 10
+_TEXT_COLUMNS = ("method", "settings")
+_KEY = (
+    "Brackets hold 95% intervals. Epochs (mean ± SD), passes and seconds are means over the successes,\n"
+    "or over all trials where there is no target. To solve: the seconds of all trials for each success."
+)
+
+
+def text_report(path: PathLike) -> str:
+    """A table for each problem in a results file, with a row for each method and its settings."""
+    results = read_results(path)
+    parts = ["\n".join(_status(path, results))]
+    for problem, trials in results.groupby("problem", sort=False):
+        columns = [
+            [
+                (str.ljust if name in _TEXT_COLUMNS else str.rjust)(text, max(map(len, [name, *cells])))
+                for text in (name, *cells)
+            ]
+            for name, cells in _table(trials).items()
+        ]
+        parts.append("\n".join([problem, *("  " + "  ".join(row).rstrip() for row in zip(*columns, strict=True))]))
+    if errors := _errors(results):
+        parts.append("\n  ".join(["Errors", *errors]))
+    return "\n\n".join([*parts, _KEY] if len(results) else parts)
+
+
+def html_report(path: PathLike) -> str:
+    """The tables of `text_report` with plots of success against time and of learning curves, as one HTML page."""
+    results = read_results(path)
+    body = [f"<p>{escape(line)}</p>" for line in _status(path, results)]
+    for problem, trials in results.groupby("problem", sort=False):
+        body += [f"<h2>{escape(problem)}</h2>", _html_table(_table(trials))]
+        figure_of = trials.groupby(["method", "settings"], sort=False).ngroup() // _LINES_A_FIGURE
+        body += [_figure(path, some) for _, some in trials.groupby(figure_of)]
+    if errors := _errors(results):
+        body += ["<h2>Errors</h2><ul>", *(f"<li>{escape(line)}</li>" for line in errors), "</ul>"]
+    machines = [f"<li>{escape(f'{cpu}: {versions}')}</li>" for cpu, versions in _machines(results)]
+    page = Template(files(__package__).joinpath("report.html").read_text(encoding="utf-8"))
+    return page.substitute(title=escape(Path(path).name), body="\n".join(body), key=_KEY, machines="".join(machines))
+
+
+def _status(path: PathLike, results: pd.DataFrame) -> list[str]:
+    shard = "" if results.attrs["shard"] == "0/1" else f" in shard {results.attrs['shard']}"
+    done, total = len(results), results.attrs["total"]
+    lines = [
+        f"{Path(path).name}: " + (f"unfinished, {done:,} of " if done < total else "") + f"{total:,} trials{shard}"
+    ]
+    if len(machines := _machines(results)) > 1:
+        lines.append(f"They ran on {len(machines)} kinds of CPU or software, so their seconds may not be comparable.")
+    return lines
+
+
+def _machines(results: pd.DataFrame) -> list[tuple[str, str]]:
+    return list(results[["cpu", "versions"]].drop_duplicates().itertuples(index=False, name=None))
+
+
+def _errors(results: pd.DataFrame) -> list[str]:
+    counts = results[results["error"] != ""].groupby(["problem", "method", "settings", "error"], sort=False).size()
+    lines = [
+        f"{method} {settings}".strip() + f" on {problem}, {count:,} {'trial' if count == 1 else 'trials'}: {error}"
+        for (problem, method, settings, error), count in counts.head(_ERRORS_SHOWN).items()
+    ]
+    return lines + [f"and {counts.iloc[_ERRORS_SHOWN:].sum():,} more"] * (len(counts) > _ERRORS_SHOWN)
+
+
+def _table(trials: pd.DataFrame) -> dict[str, list[str]]:
+    """Text by column, less the columns that have nothing to say."""
+    rows = [_row(cell) for cell in summarize(trials).itertuples()]
+    columns = {name: [row[name] for row in rows] for name in rows[0]}
+    return {name: cells for name, cells in columns.items() if any(cells)}
+
+
+def _row(cell: Any) -> dict[str, str]:
+    rate, low, high = (100 * share for share in (cell.success_rate, cell.success_low, cell.success_high))
+    places = max(1, math.ceil(math.log10(cell.trials)) - 2)  # so that one failure never rounds to 100%
+    aimed, epochs = not math.isnan(rate), ".1f" if cell.epochs < 100 else ".0f"
+    return {
+        "method": cell.method,
+        "settings": cell.settings,
+        "trials": f"{cell.trials:,}",
+        "errors": f"{cell.errors:,}" if cell.errors else "",
+        "success %": _number(rate, f".{places}f") + _interval(low, high, f".{places}f"),
+        "epochs": _number(cell.epochs, epochs)
+        + _number(cell.epochs_sd, epochs, " ± ")
+        + _interval(cell.epochs_low, cell.epochs_high, epochs),
+        "passes": _number(cell.passes, ".0f"),
+        "seconds": _number(cell.seconds, ".3g"),
+        "to solve": _number(cell.seconds_to_solution, ".3g"),
+        "median loss": _number(cell.loss, ".3g") + ("" if aimed else _interval(cell.loss_low, cell.loss_high, ".3g")),
+    }
+
+
+def _number(value: float, form: str, before: str = "") -> str:
+    return f"{before}{value:{form}}" if math.isfinite(value) else ""
+
+
+def _interval(low: float, high: float, form: str) -> str:
+    return f" [{low:{form}}, {high:{form}}]" if math.isfinite(low) else ""
+
+
+def _html_table(table: dict[str, list[str]]) -> str:
+    kinds = ["text" if name in _TEXT_COLUMNS else "number" for name in table]
+
+    def row(tag: str, cells: Any) -> str:
+        tagged = (f'<{tag} class="{kind}">{escape(cell)}</{tag}>' for kind, cell in zip(kinds, cells, strict=True))
+        return f"<tr>{''.join(tagged)}</tr>"
+
+    rows = "\n".join(row("td", cells) for cells in zip(*table.values(), strict=True))
+    return f'<div class="table"><table><thead>{row("th", table)}</thead><tbody>\n{rows}\n</tbody></table></div>'
+
+
+def _figure(path: PathLike, trials: pd.DataFrame) -> str:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    style = {
+        "svg.fonttype": "none",
+        "axes.grid": True,
+        "grid.alpha": 0.3,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+    }
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
+        figure = Figure(layout="constrained")
+        *others, curves = figure.subplots(1, 2 if trials["has_target"].any() else 1, squeeze=False)[0]
+        for axes in others:
+            plot_success(axes, trials)
+            axes.set_title("Success against time")
+        plot_learning_curves(curves, path, trials)
+        curves.set_title("Learning curves: median and quartiles")
+        lines, labels = curves.get_legend_handles_labels()
+        across = max(1, min(len(labels), 130 // (max(map(len, labels)) + 10)))
+        figure.legend(lines, labels, loc="outside lower center", ncols=across, frameon=False)
+        figure.set_size_inches(11, 3.9 + 0.22 * math.ceil(len(labels) / across))
+        svg = io.StringIO()
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
+    return f"<figure>{svg.getvalue()[svg.getvalue().index('<svg') :]}</figure>"

@@ -1,0 +1,114 @@
+"""Running a study into a results file, from wherever an earlier run stopped."""
+
+import errno
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cln.storage.atomic import PathLike
+from cln.storage.claim import claiming
+from cln.storage.columns import ColumnFile
+from cln.studies import keys
+from cln.studies.design import Cell, Shard, describe, first_difference, parse_shard
+from cln.studies.dispatch import run_missing
+from cln.studies.executors import allowed_cores, dask_workers, local_workers
+from cln.studies.progress import Tally, counting
+from cln.studies.recorder import Recorder
+from cln.studies.results import KIND, Header, open_results
+from cln.studies.studyfile import StudyLike, read_study
+from cln.studies.trials import Batch, rehearse, to_block
+
+_STRIDE = 1 << 16
+
+
+def run_study(
+    study: StudyLike,
+    out: PathLike,
+    *,
+    jobs: int | None = None,
+    scheduler: Any = None,
+    shard: str | tuple[int, int] | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Tally:
+    """Run the trials of `study` that the results file `out` lacks, and return their counts.
+
+    `study` is the path of a study file, or a dictionary with the same keys. Trials run in `jobs` local processes (by
+    default one for each allowed core), or on Dask if `scheduler` is a client, a cluster or an address.
+    `shard="I/N"` runs one part in N, for `merge_results` to join. A file that holds another study is refused, unless
+    `overwrite` asks to start afresh.
+    """
+    if jobs is not None and scheduler is not None:
+        raise ValueError("give jobs or a scheduler, not both: a Dask cluster sets its own size")
+    if jobs is not None and (not isinstance(jobs, int | np.integer) or jobs < 1):
+        raise ValueError(f"jobs must be a whole number from 1, not {jobs!r}")
+    part, cells = parse_shard(shard), read_study(study)
+    header = Header(describe(cells), part, complete=False)
+    table = ColumnFile(out, KIND, header.total)
+    done = [np.zeros(cell.trials, bool) for cell in cells]
+    tally = Tally(header.total)
+    with _explaining_full_disk(out), claiming(out) as check_claim:
+        saved = _resume(out, header, done, tally) if Path(out).exists() and not overwrite else None
+        if saved and saved.complete and tally.resumed == tally.total:
+            return tally
+        for cell in cells:
+            with keys.within(f"{cell.method} {cell.settings}".strip() + f" on {cell.problem}"):
+                rehearse(cell)
+        if saved is None:
+            table.create(header.tree(), to_block(cells[0], Batch(0, np.arange(0)), []))
+        elif first_difference(saved.cells, header.cells):  # the study has been given more trials
+            table.trim(header.tree())
+
+        left = tally.total - tally.resumed
+        local = partial(local_workers, min(jobs or allowed_cores(), left))
+        open_workers = local if scheduler is None else partial(dask_workers, scheduler)
+        with counting(tally, progress) as count, Recorder(table, check_claim, count) as recorder:
+            run_missing(cells, _missing(cells, part, done), left, open_workers, recorder)
+        check_claim()
+        table.trim(header._replace(complete=True).tree())
+    return tally
+
+
+def _resume(out: PathLike, wanted: Header, done: list[np.ndarray], tally: Tally) -> Header:
+    """Mark in `done` and `tally` what the file holds, and return its header."""
+    advice = "choose another file, or overwrite it to start afresh"
+    try:
+        with open_results(out) as (file, saved, rows):
+            if difference := first_difference(saved.cells, wanted.cells, more_trials=True):
+                raise ValueError(f"{out} belongs to another study: {difference}")
+            if saved.shard != wanted.shard:
+                raise ValueError(f"{out} holds shard {saved.shard} of this study, not {wanted.shard}")
+            for start in range(0, rows, _STRIDE):
+                part = slice(start, min(start + _STRIDE, rows))
+                cells, trials, errors = (file["trials"][name][part] for name in ("cell", "trial", "error"))
+                for cell, trial in zip(cells.tolist(), trials.tolist(), strict=True):
+                    done[cell][trial] = True
+                tally.failed += int((errors != b"").sum())
+    except ValueError as error:
+        raise ValueError(f"{error}; {advice}") from None
+    tally.resumed = rows
+    return saved
+
+
+def _missing(cells: Sequence[Cell], shard: Shard, done: list[np.ndarray]) -> Iterator[Batch]:
+    for index, cell in enumerate(cells):
+        share = shard.trials(index, cell.trials)
+        for start in range(0, len(share), _STRIDE):
+            trials = np.array(share[start : start + _STRIDE])
+            if len(trials := trials[~done[index][trials]]):
+                yield Batch(index, trials)
+
+
+@contextmanager
+def _explaining_full_disk(out: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        advice = "what was saved is whole, so make room and run again to resume"
+        raise OSError(error.errno, f"{error.strerror}: {advice}", str(out)) from None

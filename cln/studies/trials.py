@@ -1,0 +1,135 @@
+"""Running a few trials of one cell. This is all that a worker does, wherever it is."""
+
+import platform
+import time
+from collections.abc import Mapping
+from functools import cache
+from importlib.metadata import PackageNotFoundError, version
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite.binding import get_host_cpu_name
+
+from cln.storage.columns import Block, Ragged
+from cln.studies.design import Cell, build_architecture
+from cln.training.run import Run
+from cln.training.train import train
+
+HOLD_SECONDS = 3.0
+"""The longest that finished trials wait for the next of their batch, before it is put off to a batch of its own."""
+MAX_ERROR_BYTES = 300
+IF_FAILED = {
+    "epochs": 0,
+    "passes": 0,
+    "reached_target": False,
+    "loss": np.nan,
+    "max_error": np.nan,
+    "stop": "error",
+    "reason": "raised an error",
+}
+"""The fields of a Run that are stored, and what stands for each where there is no run."""
+
+_rehearsed: set[tuple[str, str, Any]] = set()
+
+
+class Batch(NamedTuple):
+    """Some `trials` of the cell with this index."""
+
+    cell_index: int
+    trials: np.ndarray
+
+
+class Outcome(NamedTuple):
+    """A trial's run, or the error that ended it."""
+
+    seconds: float
+    run: Run | None = None
+    error: str = ""
+
+
+def rehearse(cell: Cell) -> None:
+    """Train for one epoch, which raises if the cell is impossible, and loads its kernels outside any trial's time."""
+    _train(cell, build_architecture(cell.network), 0, {**cell.training, "max_epochs": 1})
+    _rehearsed.add(_kernels_of(cell))
+
+
+def run_batch(cell: Cell, batch: Batch, seconds: float) -> Block:
+    """Run the batch's first trial, and more in order until `seconds` have passed. Return their rows."""
+    if _kernels_of(cell) not in _rehearsed:
+        rehearse(cell)
+    architecture = build_architecture(cell.network)
+    own_limit = cell.training.get("max_seconds", np.inf)
+    hurried = {**cell.training, "max_seconds": min(own_limit, HOLD_SECONDS)}
+    outcomes: list[Outcome] = []
+    deadline = time.perf_counter() + seconds
+    for trial in batch.trials.tolist():
+        outcome = _run_trial(cell, architecture, trial, hurried if outcomes else cell.training)
+        if outcomes and outcome.seconds >= HOLD_SECONDS:
+            break
+        outcomes.append(outcome)
+        if time.perf_counter() > deadline:
+            break
+    return to_block(cell, batch, outcomes)
+
+
+def to_block(cell: Cell, batch: Batch, outcomes: list[Outcome]) -> Block:
+    """The rows for the outcomes of a batch's first trials, as docs/studies.md lays them out."""
+    count = len(outcomes)
+    trials = batch.trials[:count].astype(np.int64)
+    block: Block = {
+        "trials/cell": np.full(count, batch.cell_index, np.int32),
+        "trials/trial": trials,
+        "trials/seed": cell.first_seed + trials,
+        "trials/seconds": np.array([outcome.seconds for outcome in outcomes], np.float64),
+        "trials/error": _column([outcome.error for outcome in outcomes], str),
+        **{f"trials/{name}": np.full(count, text.encode()) for name, text in _machine().items()},
+    }
+    runs, nothing = [outcome.run for outcome in outcomes], np.empty(0)
+    for name, failed in IF_FAILED.items():
+        block[f"trials/{name}"] = _column([getattr(run, name) if run else failed for run in runs], type(failed))
+    block["weights"] = _ragged([run.network.weights if run else nothing for run in runs])
+    for name in next((run.history for run in runs if run), ["loss"]):
+        block[f"history/{name}"] = _ragged([run.history[name] if run else nothing for run in runs])
+    return block
+
+
+def _run_trial(cell: Cell, architecture: Any, trial: int, training: Mapping[str, Any]) -> Outcome:
+    start = time.perf_counter()
+    try:
+        run = _train(cell, architecture, trial, training)
+    except Exception as error:
+        cause = " ".join(f"{type(error).__name__}: {error}".split()).encode(errors="replace")
+        return Outcome(time.perf_counter() - start, error=cause[:MAX_ERROR_BYTES].decode(errors="ignore"))
+    return Outcome(time.perf_counter() - start, run)
+
+
+def _train(cell: Cell, architecture: Any, trial: int, training: Mapping[str, Any]) -> Run:
+    return train(architecture, cell.X, cell.y, method=cell.trainer, seed=cell.first_seed + trial, n_jobs=1, **training)
+
+
+def _kernels_of(cell: Cell) -> tuple[str, str, Any]:
+    return repr(cell.network), cell.trainer.name, cell.training.get("loss")
+
+
+def _column(values: list[Any], kind: type) -> np.ndarray:
+    return np.array([value.encode() for value in values], "S") if kind is str else np.array(values, kind)
+
+
+def _ragged(arrays: list[np.ndarray]) -> Ragged:
+    return Ragged(np.concatenate([np.empty(0), *arrays]), np.array([len(array) for array in arrays], np.int64))
+
+
+@cache
+def _machine() -> dict[str, str]:
+    versions = [f"{name} {_version(name)}" for name in ("cln", "numba", "numpy", "scipy")]
+    return {
+        "cpu": f"{platform.machine()} {get_host_cpu_name()}",
+        "versions": ", ".join([*versions, f"python {platform.python_version()}"]),
+    }
+
+
+def _version(package: str) -> str:
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "(not installed)"
