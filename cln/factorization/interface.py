@@ -22,13 +22,11 @@ from cln.factorization.constrained import halves, learn_factors
 from cln.factorization.polish import polish
 from cln.factorization.result import Factorization, standard_form
 from cln.factorization.scaling import levelling_tilt, tilted
-from cln.factorization.search import finest, least_error_of_a_split
+from cln.factorization.search import LEAST_TOL, finest, least_splitting_tol
 from cln.factorization.shaped import nearest
 from cln.factorization.stable import SECTION, is_stable, nearest_stable
 from cln.kernels.cholesky import serial_blas
 from cln.networks.checks import choice, whole
-
-LEAST_TOL = 1e-14
 
 
 def factorize(
@@ -90,18 +88,9 @@ def splitting_tolerance(coefficients: ArrayLike) -> float | None:
 
     None for a polynomial that no tolerance splits: a constant, or one of degree one in a single variable.
     """
-    target = trimmed(tilted(checked_coefficients(coefficients), np.zeros(2)))
-    if sum(target.shape) <= 3:
-        return None
-    tol = max(least_error_of_a_split(target), LEAST_TOL)
-    while True:
-        unit = 10 ** (np.floor(np.log10(tol)) - 1)
-        tol = float(f"{(tol // unit + 1) * unit:.1e}")
-        if tol >= 1:
-            return None
-        if len(factorize(target, tol=tol).factors) > 1:
-            return tol
-        tol *= 1.25
+    f = checked_coefficients(coefficients)
+    with serial_blas():
+        return least_splitting_tol(trimmed(tilted(f, np.zeros(2))))
 
 
 def _wanted_shapes(

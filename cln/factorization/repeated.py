@@ -10,6 +10,9 @@ from cln.factorization.curve import on_lines
 from cln.kernels.polynomial import shifted_copies
 
 
+_CLEAR_GAP = 4  # neighbouring singular values of a generic polynomial are closer than this ratio
+
+
 def repeated_splits(f: np.ndarray, reach: float) -> list[Fit]:
     """Splits u w for the likeliest degrees of w, if a relative change of `reach` might give f a repeated factor."""
     unit = f / norm(f)
@@ -34,7 +37,7 @@ def _common_degrees(f: np.ndarray, reach: float) -> list[int]:
     values = np.linalg.svdvals(sylvester.reshape(len(lines), 2 * degree - 2, -1)).mean(axis=0)[::-1] + ROUNDING
     gaps = {k: values[k] / values[k - 1] for k in range(1, degree) if values[k - 1] <= reach}
     gaps[0] = max(values[0] / reach, 1.0)
-    return sorted(gaps, key=gaps.__getitem__)[-2:]
+    return [k for k in sorted(gaps, key=gaps.__getitem__)[-2:] if k == 0 or gaps[k] > _CLEAR_GAP] or [0]
 
 
 def _simple_part(f: np.ndarray, shape: Shape) -> np.ndarray:

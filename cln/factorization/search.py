@@ -11,6 +11,7 @@ from cln.factorization.repeated import repeated_splits
 from cln.factorization.ruppert import FORMS, Ruppert
 from cln.kernels.polynomial import multiply
 
+LEAST_TOL = 1e-14  # rounding alone would exceed less
 ATTEMPTS = 3  # starts of each kind that are polished before a factor is left whole
 
 
@@ -33,9 +34,32 @@ def finest(target: np.ndarray, tol: float) -> Fit:
     return Fit(monomials + fit.factors, fit.error)
 
 
-def least_error_of_a_split(target: np.ndarray) -> float:
-    """The least error among the splits that `finest` tries first. The target has degree two or more."""
-    return closest(fit for fit, _ in _Search(target, 1.0, seek_repeats=True).attempts([target], 0)).error
+def least_splitting_tol(target: np.ndarray) -> float | None:
+    """The least tol found, to two digits, at which `finest` splits a target with no trailing zeros; None if none."""
+    if sum(target.shape) <= 3:
+        return None
+    if not (target[0].any() and target[:, 0].any()):
+        return LEAST_TOL
+    tol = 1.0
+    for starts, _ in _Search(target, tol, seek_repeats=True).starts(target):
+        for start in _best(starts):
+            tol = min(tol, polish(target, start.factors, to_beat=tol).error)
+    tol = max(tol, LEAST_TOL)
+    # What a search tries depends on its tolerance, so the answer is checked by the same steps.
+    while (tol := _rounded_up(tol)) < 1:
+        if any(fit.error <= tol for fit, _ in _Search(target, tol, seek_repeats=True).attempts([target], 0)):
+            return tol
+        tol *= 1.25
+    return None
+
+
+def _rounded_up(value: float) -> float:
+    unit = 10 ** (np.floor(np.log10(value)) - 1)
+    return float(f"{(value // unit + 1) * unit:.1e}")
+
+
+def _best(starts: list[Fit]) -> list[Fit]:
+    return sorted(starts, key=lambda start: start.error)[:ATTEMPTS]
 
 
 def _without_rounding(f: np.ndarray) -> np.ndarray:
@@ -85,15 +109,15 @@ class _Search:
 
     def attempts(self, factors: list[np.ndarray], index: int) -> Iterator[tuple[Fit, bool]]:
         """The factors with the one at `index` split in promising ways, and whether each way assumes a repeat."""
-        for starts, repeated in self._starts(factors[index]):
+        for starts, repeated in self.starts(factors[index]):
             # Equal factors drift apart by the square root of the noise if they are polished to the end.
-            goal = self.tol if self.tol < 1 and (repeated or self.found_repeats) else ROUNDING
-            for start in sorted(starts, key=lambda start: start.error)[:ATTEMPTS]:
+            goal = self.tol if repeated or self.found_repeats else ROUNDING
+            for start in _best(starts):
                 if start.error <= 10 * self.reach:
                     split = factors[:index] + start.factors + factors[index + 1 :]
                     yield polish(self.target, split, goal, to_beat=self.tol), repeated
 
-    def _starts(self, f: np.ndarray) -> Iterator[tuple[list[Fit], bool]]:
+    def starts(self, f: np.ndarray) -> Iterator[tuple[list[Fit], bool]]:
         """Each kind of split of f, and whether it assumes a repeated factor."""
         if sum(f.shape) <= 3:
             return
