@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from cln.constraints.constraint import Constraint
 from cln.kernels.compiler import Floats
 from cln.kernels.conditions import Callback, from_python
+from cln.kernels.region import TOLERANCE
 from cln.networks import checks
 
 Function = Callable[[Floats], tuple[ArrayLike, ArrayLike]]
@@ -86,7 +87,7 @@ class Target(OwnCondition):
     tolerance: it holds when no value is larger than this in size.
     """
 
-    tolerance: float = 1e-8
+    tolerance: float = TOLERANCE
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -36,7 +36,7 @@ class Knowledge:
         self.identity: list[object] = [*map(repr, constraints)]
         """All that tells these constraints from others. A function is known by its results."""
         self._conditions = np.empty(0, np.int64)
-        self._owners: list[Constraint] = []
+        self._owners: list[AtPoints | Target] = []
         self._scales = np.empty(0)
 
         if points := of_kind(AtPoints, constraints):
@@ -55,21 +55,33 @@ class Knowledge:
         for functions in filter(None, (self._targets, self.wishes)):
             self.identity += [part.tobytes() for sample in functions.samples for part in sample]
 
-    def _add(self, conditions: Closure, owners: Sequence[Constraint], scales: Floats) -> None:
+    def _add(self, conditions: Closure, owners: Sequence[AtPoints | Target], scales: Floats) -> None:
         self._conditions = both(Pair(self._conditions, conditions, len(self._owners))) if self._owners else conditions
         self._owners += owners
         self._scales = np.concatenate([self._scales, scales])
+
+    @property
+    def looseness(self) -> Floats:
+        """For each condition, its tolerance over the usual one. Its value is divided by that."""
+        return np.array([each.tolerance for each in self._owners]) / TOLERANCE
 
     def region(self, conditions: bool) -> Region:
         """The weights that the signs, and if asked the conditions, allow; with fresh scratch."""
         return new_region(self.limits, self._conditions, len(self._owners) if conditions else 0)
 
-    def outcomes(self, weights: Floats) -> tuple[Outcome, ...]:
-        """How `weights` stand with each constraint, measured anew."""
+    def met_by(self, weights: Floats) -> bool:
+        """Whether `weights` meet every Through, Slope and Target."""
+        return bool((self._errors(weights) <= TOLERANCE).all())
+
+    def _errors(self, weights: Floats) -> Floats:
         values = np.empty(len(self._owners))
         if self._owners:
             conditions_at(self._conditions, weights, values, np.empty((0, len(weights))))
-        outcomes = []
+        return np.abs(values)
+
+    def outcomes(self, weights: Floats) -> tuple[Outcome, ...]:
+        """How `weights` stand with each constraint, measured anew."""
+        all_errors, outcomes = self._errors(weights), []
         for each in self.constraints:
             if isinstance(each, Monotone):
                 holds = (violation := each.violation(self.architecture, weights)) == 0.0
@@ -77,7 +89,7 @@ class Knowledge:
                 holds = (violation := each.violation(self.architecture)) == 0.0
             else:
                 own = np.array([owner is each for owner in self._owners], bool)
-                errors = np.abs(values[own])
+                errors = all_errors[own]
                 violation, holds = (errors * self._scales[own]).max(initial=0.0), bool((errors <= TOLERANCE).all())
             outcomes.append(Outcome(str(each), float(violation), holds))
         return tuple(outcomes)

@@ -14,6 +14,7 @@ from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers
 from cln.kernels.conditions import NO_FEATURE, Points, at_points
 from cln.kernels.inference import scratch_rows
+from cln.kernels.region import TOLERANCE
 from cln.kernels.tiles import new_rows
 from cln.networks import checks
 from cln.networks.architecture import Architecture, location_and_scale
@@ -24,6 +25,10 @@ MOST_POINTS = 2000
 
 class AtPoints(Constraint):
     X: Any
+    tolerance: float
+
+    def __post_init__(self) -> None:
+        self._set(tolerance=checks.number(f"{type(self).__name__}'s tolerance", self.tolerance))
 
     def _arguments(self) -> list[str]:
         count = max(np.size(self.wanted), len(self.X) if np.ndim(self.X) == 2 else 1)
@@ -54,11 +59,13 @@ class Through(AtPoints):
     """The output is exactly y at the points X.
 
     X: (points, inputs). y: (points,), or one number for all. output: which output, if there are several.
+    tolerance: the largest error that counts as met, as a share of the standard deviation of the data's y.
     """
 
     X: ArrayLike = field(repr=False)
     y: ArrayLike = field(repr=False)
     output: Column | None = None
+    tolerance: float = TOLERANCE
 
     @property
     def wanted(self) -> ArrayLike:
@@ -71,12 +78,14 @@ class Slope(AtPoints):
 
     X: (points, inputs). feature: a column's index, or in the estimators its name.
     slope: (points,), or one number for all. output: which output, if there are several.
+    tolerance: the largest error that counts as met, as a share of the data's deviation in y over that in the feature.
     """
 
     X: ArrayLike = field(repr=False)
     feature: Column
     slope: ArrayLike = field(repr=False)
     output: Column | None = None
+    tolerance: float = TOLERANCE
 
     @property
     def wanted(self) -> ArrayLike:
@@ -112,10 +121,11 @@ class PointTable(NamedTuple):
         return f"point {row - np.searchsorted(self.owner, owner)} of {self.constraints[owner]}"
 
     def scales(self, problem: Problem) -> Floats:
-        """What each error is measured against: the data's spread, unless rounding at that point is too coarse."""
+        """What each error is divided by: the data's spread, unless rounding is too coarse, and more if tolerated."""
         x_spread, y_spread = location_and_scale(problem.X)[1], location_and_scale(problem.y)[1]
         spread = y_spread[self.output] / np.where(self.feature == NO_FEATURE, 1.0, x_spread[self.feature])
-        return np.maximum(spread, 1e-4 * np.abs(self.wanted))
+        looseness = np.array([each.tolerance / TOLERANCE for each in self.constraints])
+        return np.maximum(spread, 1e-4 * np.abs(self.wanted)) * looseness[self.owner]
 
     def compiled(self, problem: Problem, scales: Floats) -> Closure:
         """A closure of CONDITIONS, for errors over `scales`."""

@@ -45,7 +45,7 @@ def require_met(run: Run) -> None:
     """Raise if the network breaks a constraint."""
     if unmet := [each.name for each in run.constraints if not each.holds]:
         raise ValueError(
-            f"the fit could not meet {' and '.join(unmet)}: check that the constraints agree, or add hidden units"
+            f"the fit could not meet {' and '.join(unmet)}: check that they agree, add hidden units or raise tolerance="
         )
 
 
@@ -59,6 +59,7 @@ def _scaled(constraint: Constraint, units: Units) -> Constraint:
         low, high = sorted(_inward(side, inward, shift, scale) for side, inward in ((low, 1.0), (high, -1.0)))
         return Bounded(low, high, **common)
     assert isinstance(constraint, AtPoints)
+    common["tolerance"] = constraint.tolerance
     try:
         X = units.encode(constraint.rows(len(units.features)))
     except ValueError as error:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from cln.kernels.cholesky import unwhiten, whiten
+from cln.kernels.cholesky import factor, unwhiten, whiten
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers, inner, linked
 from cln.kernels.conditions import CONDITIONS
@@ -21,7 +21,7 @@ from cln.kernels.vectors import MATRIX, VECTOR, add_scaled, clear, copy, dot, no
 TOLERANCE = 1e-8
 """The largest value of a condition that is met."""
 _AIM = 1e-12
-_LEAST_SLACK = 1e-10  # of the length of the condition's gradient
+LEAST_SLACK = 1e-10  # of the length of the condition's gradient
 _MOST_STOPS = 256
 _MOST_CORRECTIONS = 40
 
@@ -43,7 +43,7 @@ class Region(NamedTuple):
     rank: Integers
     slacks: Floats
     room: Floats
-    """(3, weights + conditions)"""
+    """(4, weights + conditions)"""
 
 
 _INTEGERS = types.int64[::1]
@@ -56,7 +56,7 @@ def new_region(limits: Floats, conditions: Closure, n_conditions: int) -> Region
     n = limits.shape[1]
     n_stops = min(_MOST_STOPS, np.isfinite(limits).any(axis=0).sum())
     values, jacobians, held = np.empty((2, n_conditions)), np.empty((2, n_conditions, n)), np.zeros(n, np.int64)
-    basis, room = np.empty((n_conditions + n_stops, n + n_conditions)), np.empty((3, n + n_conditions))
+    basis, room = np.empty((n_conditions + n_stops, n + n_conditions)), np.empty((4, n + n_conditions))
     return Region(limits, conditions, values, jacobians, held, basis, np.zeros(1, np.int64), values[0].copy(), room)
 
 
@@ -99,7 +99,7 @@ def span(region: Region, lower: Floats, slot: int, slack: float) -> None:
     for condition in range(len(region.slacks)):
         direction = region.basis[condition]
         lift(region, lower, region.jacobians[slot, condition], direction)
-        direction[n + condition] = region.slacks[condition] = max(slack, _LEAST_SLACK * norm(direction), 1e-100)
+        direction[n + condition] = region.slacks[condition] = max(slack, LEAST_SLACK * norm(direction), 1e-100)
         confine(region, direction)
         normalise(direction)
         region.rank[0] += 1
@@ -114,10 +114,24 @@ def pin(region: Region, weights: Floats, gradient: Floats) -> None:
         region.held[i] = PINNED if pinned else LOOSE
 
 
+@linked(types.boolean(_INTEGERS, MATRIX, types.float64, MATRIX))
+def factor_pinned(held: Integers, matrix: Floats, damping: float, lower: Floats) -> bool:
+    """Factor the damped matrix with the pinned weights uncoupled from the rest. Return whether that worked."""
+    for i in range(len(matrix)):
+        if held[i] == PINNED:
+            clear(lower[i, :i])
+        else:
+            for j in range(i):
+                lower[i, j] = 0.0 if held[j] == PINNED else matrix[i, j]
+        lower[i, i] = matrix[i, i] + damping
+    return factor(lower)
+
+
 @linked(types.none(REGION, VECTOR, VECTOR, VECTOR))
 def reduce(region: Region, weights: Floats, gradient: Floats, out: Floats) -> None:
-    """Pin weights, and write the gradient along the region in the plain metric, whose basis is left ready."""
+    """Begin an epoch: measure, pin, and write the gradient along the region in the plain metric, whose basis stays."""
     n, plain, pull, any_at_limit = len(weights), region.basis[:0], region.room[0, : len(weights)], False
+    measure(region, weights, 0, True)
     copy(pull, gradient)
     for i in range(n):
         at_limit = not region.limits[0, i] < weights[i] < region.limits[1, i]
@@ -212,7 +226,7 @@ def settle(region: Region, lower: Floats, weights: Floats) -> bool:
 
     The basis is kept for as long as it converges quickly.
     """
-    whitened, dw = region.room[1], region.room[2, : len(weights)]
+    whitened, dw, last = region.room[1], region.room[2, : len(weights)], region.room[3, : len(weights)]
     before, fresh = math.inf, False
     for _ in range(_MOST_CORRECTIONS):
         violation = measure(region, weights, 1, False)
@@ -220,12 +234,15 @@ def settle(region: Region, lower: Floats, weights: Floats) -> bool:
         if violation <= _AIM or (slow and violation <= TOLERANCE):
             return True
         if not violation < (0.6 if fresh else 1.0) * before:
-            return False
+            break
         if slow:
             measure(region, weights, 1, True)
             span(region, lower, 1, 0.0)
         before, fresh = violation, slow
         aim_at_zero(region, 1, whitened)
         walk(region, lower, weights, whitened, dw)
+        copy(last, weights)
         move(region, weights, dw)
-    return False
+    if before <= TOLERANCE:
+        copy(weights, last)
+    return before <= TOLERANCE

@@ -1,7 +1,5 @@
 """Which methods uphold which constraints, and a method that is kept within them."""
 
-import math
-import time
 from collections.abc import Callable, Sequence
 
 from cln.constraints import Bounded, Constraint, Maximize, Monotone, Slope, Target, Through
@@ -12,8 +10,7 @@ from cln.methods.constrained_lm import start_damped
 from cln.methods.lbfgs import LBFGS
 from cln.methods.lm import LM
 from cln.methods.lmam import LMAM, OLMAM
-from cln.methods.method import PASSES, Method, Stepper, Task
-from cln.methods.restoring import restore
+from cln.methods.method import Method, Stepper, Task
 
 _LIMITS = (Monotone, Through, Slope, Target)
 _ALL = (*_LIMITS, Maximize)
@@ -26,7 +23,6 @@ _WITHIN: dict[type[Method], tuple[Callable[..., Stepper], tuple[type[Constraint]
     ALECO: (start_aleco, _ALL),
     LBFGS: (start_lbfgs, _LIMITS),
 }
-_MOST_RESTORING_STEPS = 2000
 
 
 def check_upheld(method: Method, constraints: Sequence[Constraint]) -> None:
@@ -39,32 +35,17 @@ def check_upheld(method: Method, constraints: Sequence[Constraint]) -> None:
 
 
 class Constrained(Method):
-    """`method`, kept within `knowledge`. Its `start` moves the weights until they meet the conditions.
+    """`method`, kept within the signs that `knowledge` asks for and, unless told otherwise, its conditions.
 
-    So every epoch's weights obey, and the stop rules and validation need to know nothing of constraints.
+    It starts from weights that obey, and every epoch's do, so stop rules and validation know nothing of constraints.
     """
 
-    def __init__(
-        self, method: Method, knowledge: Knowledge, max_seconds: float | None, conditions: bool = True
-    ) -> None:
+    def __init__(self, method: Method, knowledge: Knowledge, conditions: bool = True) -> None:
         vars(self).update(name=method.name, columns=method.columns, uses_blas=method.uses_blas)
         self.method, self.knowledge, self._conditions = method, knowledge, conditions
-        self._max_seconds = math.inf if max_seconds is None else max_seconds
-        self.passes, self.seconds = 0, 0.0
-        """The work done before the first epoch."""
 
     def start(self, task: Task) -> Stepper:
-        task.search.record[PASSES] += self.passes
-        if all(isinstance(each, Bounded) for each in self.knowledge.constraints):
-            return self.method.start(task)
         region = self.knowledge.region(self._conditions)
-        stepper = _WITHIN[type(self.method)][0](self.method, task, self.knowledge, region)
-        if len(region.slacks):
-            restore(stepper.step, task.search, region, 0)  # so that compiling is not counted as training
-            began = time.perf_counter() - self.seconds
-            for _ in range(_MOST_RESTORING_STEPS):
-                unfinished = restore(stepper.step, task.search, region, 1)
-                self.seconds = time.perf_counter() - began
-                if not unfinished or self.seconds >= self._max_seconds:
-                    break
-        return stepper
+        if not (len(region.basis) or self.knowledge.wishes):
+            return self.method.start(task)
+        return _WITHIN[type(self.method)][0](self.method, task, self.knowledge, region)

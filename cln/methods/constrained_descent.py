@@ -13,14 +13,9 @@ from cln.methods.aleco import ALECO, align_step
 from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
 from cln.methods.lbfgs import LBFGS, Memory, aim, new_memory, remember
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
-from cln.methods.restoring import restoring
 from cln.methods.trial import Trial, accept, new_trial
 
 _MOST_ATTEMPTS = 50
-
-
-def _in_plain_metric(stepper: Stepper, region: Region) -> Stepper:
-    return restoring(stepper, region, np.empty(0, np.int64), np.empty((2, 0, 0))) if len(region.slacks) else stepper
 
 
 @inner
@@ -47,7 +42,7 @@ def start_aleco(method: ALECO, task: Task, knowledge: Knowledge, region: Region)
     n, width, wishes = task.n_weights, region.room.shape[1], new_wishes(knowledge, region, method.xi)
     previous, share, vectors = np.zeros(n), np.ones(1), np.empty((3, width))
     step = _aleco_step(_ALECO(method.step, method.xi, region, wishes, previous, share, new_trial(n), vectors))
-    return _in_plain_metric(Stepper(step, {"previous": previous, "share": share}), region)
+    return Stepper(step, {"previous": previous, "share": share})
 
 
 @STEP.implement
@@ -93,7 +88,7 @@ def start_lbfgs(method: LBFGS, task: Task, knowledge: Knowledge, region: Region)
     n, vectors = task.n_weights, np.empty((2, region.room.shape[1]))
     memory, last, length = new_memory(n, method.memory), np.zeros((2, n)), np.ones(1)
     step = _lbfgs_step(_LBFGS(region, memory, last, length, new_trial(n), vectors))
-    return _in_plain_metric(Stepper(step, {**memory.state, "last": last, "length": length}), region)
+    return Stepper(step, {**memory.state, "last": last, "length": length})
 
 
 @STEP.implement

@@ -7,13 +7,12 @@ import numpy as np
 
 from cln.constraints.knowledge import Knowledge
 from cln.kernels.compiler import Floats
-from cln.kernels.region import PINNED, Region, confine, lift, reduce, span, walk
+from cln.kernels.region import PINNED, Region, confine, factor_pinned, lift, reduce, span, walk
 from cln.kernels.vectors import clear, dot, norm
 from cln.methods.aleco import ALECO
 from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
 from cln.methods.lm import PROPOSE, Damped, DampedMethod, accept_damped, damping_range
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
-from cln.methods.restoring import factor_pinned, restoring
 
 
 class _Within(NamedTuple):
@@ -25,8 +24,7 @@ class _Within(NamedTuple):
 
 def start_damped(method: DampedMethod, task: Task, knowledge: Knowledge, region: Region) -> Stepper:
     lm, wishes = method.new_damped(task), new_wishes(knowledge, region, getattr(method, "xi", ALECO.xi))
-    stepper = Stepper(_step(_Within(lm, region, wishes, np.empty((3, region.room.shape[1])))), lm.state)
-    return restoring(stepper, region, lm.curvature, lm.matrices) if len(region.slacks) else stepper
+    return Stepper(_step(_Within(lm, region, wishes, np.empty((3, region.room.shape[1])))), lm.state)
 
 
 @STEP.implement

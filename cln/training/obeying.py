@@ -6,20 +6,16 @@ import numpy as np
 
 from cln.constraints.bounded import Bounded, squashed
 from cln.constraints.constraint import Constraint
-from cln.constraints.knowledge import Knowledge, of_kind
+from cln.constraints.knowledge import of_kind
 from cln.kernels.compiler import Floats
-from cln.methods.constrained import Constrained, check_upheld
-from cln.methods.lbfgs import LBFGS
-from cln.methods.lm import LM, DampedMethod
-from cln.methods.method import PASSES, Method
+from cln.methods.constrained import check_upheld
+from cln.methods.method import Method
 from cln.networks.architecture import Architecture
 from cln.networks.mlp import MLP
 from cln.networks.network import Network
 from cln.networks.objective import NetworkObjective, Problem
 from cln.networks.rbf import RBF
-from cln.training.trainer import StopRules, Trainer
-
-_MOST_PATTERNS = 4096
+from cln.training.meeting import Preparation
 
 
 def bounded(architecture: Architecture, constraints: Sequence[Constraint], method: Method, loss: str) -> Architecture:
@@ -28,53 +24,29 @@ def bounded(architecture: Architecture, constraints: Sequence[Constraint], metho
     return squashed(architecture, of_kind(Bounded, constraints), loss)
 
 
-def obeying(
-    constraints: Sequence[Constraint],
-    method: Method,
-    objective: NetworkObjective,
-    model: Architecture | Network,
-    weights: Floats,
-    suit_data: bool,
-    max_seconds: float | None,
-) -> tuple[Constrained, Floats]:
-    """`method` kept within `constraints`, and the weights that it starts from in place of `weights`."""
-    knowledge = Knowledge(constraints, objective.problem, weights, continued=isinstance(model, Network))
-    within, architecture, (low, high) = (
-        Constrained(method, knowledge, max_seconds),
-        knowledge.architecture,
-        knowledge.limits,
-    )
+def obedient_start(preparation: Preparation, model: Architecture | Network, weights: Floats, suit_data: bool) -> Floats:
+    """Weights that obey, in place of `weights`: a Network's, or random ones that may suit the data's scale."""
+    architecture, (low, high) = preparation.knowledge.architecture, preparation.knowledge.limits
     if isinstance(model, Network):
         start = np.clip(weights, low, high)
         if architecture != model.architecture or not np.array_equal(start, weights):
-            fitter = Constrained(
-                LM() if isinstance(method, DampedMethod) else LBFGS(), knowledge, None, conditions=False
-            )
-            trainer = _imitate(model, start, fitter, objective, max_seconds)
-            start, within.passes, within.seconds = trainer.weights, int(trainer.search.record[PASSES]), trainer.seconds
+            start = _imitate(preparation, model, start)
     else:
         start = np.clip(np.where((weights < low) | (weights > high), -weights, weights), low, high)
         if suit_data and isinstance(architecture, MLP) and not np.array_equal(start, weights):
-            _match_net_inputs(architecture, weights, start, _thinned(objective.problem.X), rescale=True)
-    return within, start
+            _match_net_inputs(architecture, weights, start, preparation.problem.X, rescale=True)
+    return preparation.meet(start, fitted=isinstance(model, Network))
 
 
-def _imitate(
-    network: Network, clipped: Floats, fitter: Constrained, objective: NetworkObjective, max_seconds: float | None
-) -> Trainer:
+def _imitate(preparation: Preparation, network: Network, clipped: Floats) -> Floats:
     """Fit the constrained net to `network`'s own outputs on the data, so that its function changes little."""
-    architecture, X = objective.problem.architecture, _thinned(objective.problem.X)
+    architecture, X = preparation.problem.architecture, preparation.problem.X
     if isinstance(architecture, MLP):
         _match_net_inputs(architecture, network.weights, clipped, X, rescale=False)
     if isinstance(architecture, MLP | RBF):
         _restage(network.architecture, architecture, architecture.split(clipped)[-1])
     outputs = np.clip(network.predict(X, 1), *architecture.limits().T)
-    imitation = NetworkObjective(Problem.checked(architecture, X, outputs), objective.team)
-    return Trainer(imitation, clipped, fitter, StopRules(30 if fitter.uses_blas else 200, max_seconds)).run()
-
-
-def _thinned(X: Floats) -> Floats:
-    return X[:: -(-len(X) // _MOST_PATTERNS)]
+    return preparation.fit(NetworkObjective(Problem.checked(architecture, X, outputs), preparation.team), clipped, 30)
 
 
 def _match_net_inputs(mlp: MLP, old: Floats, new: Floats, X: Floats, rescale: bool) -> None:

@@ -1,6 +1,7 @@
 """The result of training."""
 
 import dataclasses
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -27,6 +28,9 @@ _STOPS = {
     TIME_LIMIT: ("max_seconds", "reached the time limit of {rules.max_seconds:g} seconds"),
     CALLBACK: ("callback", "stopped by the callback"),
 }
+_NO_CLOSER = (
+    "no closer weights were found: check that the constraints agree, start from a larger net or raise tolerance="
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,8 +80,8 @@ class Run:
         if isinstance(method, Constrained):
             outcomes, method = method.knowledge.outcomes(weights), method.method
         if unmet := [f"{each.name} is off by {each.violation:.3g}" for each in outcomes if not each.holds]:
-            ending = "no step comes closer, so the net may be too small" if trainer.status == CONVERGED else reason
-            stop, reason = stop if trainer.status == RUNNING else "unmet", f"unmet: {'; '.join(unmet)}; {ending}"
+            ending = "time ran out" if trainer.seconds >= (trainer.rules.max_seconds or math.inf) else _NO_CLOSER
+            stop, reason = "unmet", f"unmet: {'; '.join(unmet)}; {ending}"
         return cls(
             Network(architecture, weights),
             method,

@@ -1,5 +1,6 @@
 """`cln.train`: the one entry point for every architecture and method."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
@@ -7,15 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cln.constraints.constraint import Constraint, as_constraints
+from cln.constraints.knowledge import Knowledge
 from cln.kernels.compiler import Floats
 from cln.kernels.threads import threads
-from cln.methods.method import Method, as_method
+from cln.methods.constrained import Constrained
+from cln.methods.method import PASSES, Method, as_method
 from cln.networks import checks
 from cln.networks.architecture import Architecture
 from cln.networks.network import Network
 from cln.networks.objective import NetworkObjective, Problem
 from cln.storage.atomic import PathLike
-from cln.training.obeying import bounded, obeying
+from cln.training.meeting import Preparation
+from cln.training.obeying import bounded, obedient_start
 from cln.training.progress import is_watched, progress_bar
 from cln.training.run import Run
 from cln.training.trainer import Observer, StopRules, Trainer
@@ -79,9 +83,14 @@ def train(
         validate = None if held_out is None else NetworkObjective(held_out, team).evaluate
         objective = NetworkObjective(problem, team)
         if constraints:
-            within, start = obeying(constraints, method, objective, model, weights, init is None, rules.max_seconds)
-            trainer = Trainer(objective, start, within, rules, rng, validate)
-            trainer.seconds, asked = within.seconds, within.knowledge.identity
+            knowledge = Knowledge(constraints, problem, weights, continued=isinstance(model, Network))
+            preparation = Preparation(knowledge, objective, rules.max_seconds)
+            start = obedient_start(preparation, model, weights, suit_data=init is None)
+            if not knowledge.met_by(start):  # there is nowhere to train from, and nothing to resume
+                rules, log = dataclasses.replace(rules, max_epochs=0), None
+            trainer = Trainer(objective, start, Constrained(method, knowledge), rules, rng, validate)
+            trainer.seconds, asked = preparation.seconds, knowledge.identity
+            trainer.search.record[PASSES] += preparation.passes
         else:
             trainer, asked = Trainer(objective, weights, method, rules, rng, validate), []
         observers: list[Observer] = []

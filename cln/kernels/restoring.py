@@ -1,0 +1,114 @@
+"""Reaching the surface on which conditions are met: by steps that ignore the loss, or by a penalty added to it."""
+
+import math
+from typing import NamedTuple
+
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Floats, inner, kernel
+from cln.kernels.objective import CURVATURE, EVALUATE
+from cln.kernels.region import (
+    LEAST_SLACK,
+    TOLERANCE,
+    Region,
+    aim_at_zero,
+    factor_pinned,
+    measure,
+    move,
+    pin,
+    settle,
+    span,
+    walk,
+)
+from cln.kernels.vectors import add_scaled, clear, copy, dot, norm
+
+MET, UNFINISHED, STALLED = range(3)
+
+_MOST_CORRECTIONS = 8
+
+
+@inner
+def _descend(region: Region, lower: Floats, vectors: Floats) -> float:
+    """Step from vectors[0] with the present basis, again while that helps; return the sum of squares reached.
+
+    The further steps correct for the surface's curvature, which lets the first be far longer.
+    """
+    n = len(region.held)
+    best, trial, dw, whitened, least = vectors[0, :n], vectors[1, :n], vectors[2, :n], vectors[3], math.inf
+    copy(region.values[1], region.values[0])
+    for _ in range(_MOST_CORRECTIONS):
+        aim_at_zero(region, 1, whitened)
+        walk(region, lower, best, whitened, dw)
+        copy(trial, best)
+        move(region, trial, dw)
+        measure(region, trial, 1, False)
+        square = dot(region.values[1], region.values[1])
+        if not square < least:
+            break
+        copy(best, trial)
+        least = square
+    return least
+
+
+@kernel
+def restore(
+    region: Region, metric: Floats, lower: Floats, weights: Floats, slack: float, most_steps: int, vectors: Floats
+) -> tuple[int, float]:
+    """Take damped Newton steps toward the surface, each the shortest in `metric` (plain if it is empty).
+
+    Return the status, and the slack to go on with; start with 0. `vectors` is scratch (4, weights + conditions).
+    """
+    values, trial = region.values[0], vectors[0, : len(weights)]
+    for _ in range(most_steps):
+        violation = measure(region, weights, 0, True)
+        clear(trial)
+        for condition in range(len(values)):
+            add_scaled(trial, values[condition], region.jacobians[0, condition])
+        pin(region, weights, trial)
+        if len(metric) and not factor_pinned(region.held, metric, 0.0, lower):
+            return STALLED, slack
+        span(region, lower, 0, 0.0)
+        least, square = norm(region.slacks), dot(values, values)
+        if violation <= TOLERANCE:
+            settle(region, lower, weights)  # rather than stop just inside the tolerance
+            return MET, slack
+        slack = max(slack, least) if slack else 0.1 * least / LEAST_SLACK
+        while True:
+            if not slack < 1e16 * least < math.inf:
+                return STALLED, slack
+            span(region, lower, 0, slack)
+            copy(trial, weights)
+            if _descend(region, lower, vectors) < (1.0 - 1e-9) * square:
+                break
+            slack *= 2.0
+        copy(weights, trial)
+        slack *= 0.5
+    return UNFINISHED, slack
+
+
+class Penalty(NamedTuple):
+    """Adds strength / 2 * value^2 to an objective, for each condition."""
+
+    objective: Closure
+    region: Region
+    strengths: Floats
+
+
+@EVALUATE.implement
+def penalised_loss(penalty: Penalty, weights: Floats, gradient: Floats) -> tuple[float, float]:
+    loss, error = EVALUATE.call(penalty.objective, weights, gradient)
+    measure(penalty.region, weights, 0, True)
+    for condition in range(len(penalty.strengths)):
+        value, strength = penalty.region.values[0, condition], penalty.strengths[condition]
+        loss += 0.5 * strength * value * value
+        add_scaled(gradient, strength * value, penalty.region.jacobians[0, condition])
+    return loss, error
+
+
+@CURVATURE.implement
+def penalised_curvature(penalty: Penalty, weights: Floats, matrix: Floats) -> None:
+    CURVATURE.call(penalty.objective, weights, matrix)
+    measure(penalty.region, weights, 0, True)
+    for condition in range(len(penalty.strengths)):
+        derivatives = penalty.region.jacobians[0, condition]
+        for i in range(len(matrix)):
+            add_scaled(matrix[i, : i + 1], penalty.strengths[condition] * derivatives[i], derivatives)

@@ -1,0 +1,137 @@
+"""Moving the weights until they meet Through, Slope and Target. This precedes the first epoch; the loss may rise."""
+
+import math
+import time
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cln.constraints.knowledge import Knowledge
+from cln.kernels.cholesky import serial_blas
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Floats
+from cln.kernels.net import FAN_IN, OFFSET, UNITS
+from cln.kernels.objective import Objective, curvature_at, evaluate_at
+from cln.kernels.region import LEAST_SLACK
+from cln.kernels.restoring import MET, UNFINISHED, Penalty, penalised_curvature, penalised_loss, restore
+from cln.methods.constrained import Constrained
+from cln.methods.lbfgs import LBFGS
+from cln.methods.lm import LM
+from cln.methods.method import PASSES
+from cln.networks.architecture import location_and_scale
+from cln.networks.objective import NetworkObjective, Problem
+from cln.training.trainer import StopRules, Trainer
+
+_MOST_PATTERNS = 4096
+_MOST_WEIGHTS = 1000  # for working with a matrix of weights by weights
+_STEPS_A_METRIC = 10
+_NEARLY_DEPENDENT = 1e-4  # the sine of an angle between conditions' gradients
+_PENALTIES = (1e-2, 1.0, 1e2, 1e4)  # the weight of all conditions together over that of all the data
+
+# The cost of moving a weight at all, over the cost of what that typically does to the outputs on the data.
+_RANDOM, _FITTED = 100.0, 0.01
+
+
+class _Restored(NamedTuple):
+    weights: Floats
+    status: int
+    roomy: bool
+    """Whether the conditions are met, and are independent enough that the weights can move along them."""
+
+
+class _Penalised(NamedTuple):
+    evaluate: Closure
+    curvature: Any
+
+
+def thinned(problem: Problem) -> Problem:
+    """The problem on at most some thousands of its patterns, evenly spaced and weighted to stand for all."""
+    step = math.ceil(len(problem.X) / _MOST_PATTERNS)
+    X, y, weights = problem.X[::step], problem.y[::step], step * problem.sample_weight[::step]
+    return problem if step == 1 else Problem.checked(problem.architecture, X, y, problem.loss, problem.ridge, weights)
+
+
+class Preparation:
+    """The work before the first epoch, and its account."""
+
+    def __init__(self, knowledge: Knowledge, objective: NetworkObjective, max_seconds: float | None) -> None:
+        self.knowledge, self.team, self.problem = knowledge, objective.team, thinned(objective.problem)
+        self.passes, self.seconds = 0.0, 0.0
+        self._max_seconds = math.inf if max_seconds is None else max_seconds
+        self._objective = objective if self.problem is objective.problem else NetworkObjective(self.problem, self.team)
+        self._small = knowledge.architecture.n_weights <= _MOST_WEIGHTS
+
+    def fit(self, objective: Objective, weights: Floats, epochs: int) -> Floats:
+        """Lower `objective` within the signs, by about the work of this many Levenberg-Marquardt epochs."""
+        method, epochs = (LM(), epochs) if self._small else (LBFGS(), 10 * epochs)
+        rules = StopRules(epochs, None if self._max_seconds == math.inf else max(self._max_seconds - self.seconds, 0.0))
+        trainer = Trainer(objective, weights, Constrained(method, self.knowledge, conditions=False), rules).run()
+        self.passes += trainer.search.record[PASSES]
+        self.seconds += trainer.seconds
+        return trainer.weights
+
+    def meet(self, weights: Floats, fitted: bool) -> Floats:
+        """Weights near these that meet the conditions, or come as close as was possible.
+
+        Where conditions are nearly dependent, as at many points along one line, their surface bends too sharply
+        to travel far on. Then the data is fitted on the way there, under a penalty that grows.
+        """
+        if self.knowledge.met_by(weights):
+            return weights
+        direct = self._restore(weights, _FITTED if fitted else _RANDOM, 100)
+        if direct.roomy:
+            return direct.weights
+        indirect = self._restore(self._penalised_fit(weights), _FITTED, 2000)
+        if indirect.status == MET:
+            return indirect.weights
+        if direct.status == UNFINISHED:
+            direct = self._restore(direct.weights, _RANDOM, 2000)
+        fits = self._loss(direct.weights) < 2.0 * self._loss(indirect.weights) + 1e-4 * self._variation()
+        return direct.weights if direct.roomy or (direct.status == MET and fits) else indirect.weights
+
+    def _loss(self, weights: Floats) -> float:
+        return evaluate_at(self._objective.evaluate, weights, np.empty(0))[0]
+
+    def _variation(self) -> float:
+        """The data's sum of squares about its mean."""
+        return self.problem.sample_weight.sum() * location_and_scale(self.problem.y)[1].max() ** 2
+
+    def _penalised_fit(self, weights: Floats) -> Floats:
+        objective, region, looseness = self._objective, self.knowledge.region(True), self.knowledge.looseness
+        strengths = np.empty(len(looseness))
+        evaluate = penalised_loss(Penalty(objective.evaluate, region, strengths))
+        curvature = penalised_curvature(Penalty(objective.curvature, region, strengths)) if self._small else None
+        for penalty in _PENALTIES:
+            strengths[:] = penalty * self._variation() * looseness**2 / len(looseness)
+            weights = self.fit(_Penalised(evaluate, curvature), weights, 40)
+        return weights
+
+    def _restore(self, weights: Floats, plain_share: float, most_steps: int) -> _Restored:
+        region, n = self.knowledge.region(True), len(weights)
+        metric, lower = np.empty((2, n, n) if self._small else (2, 0, 0))
+        weights, vectors, status, slack = weights.copy(), np.empty((4, region.room.shape[1])), UNFINISHED, 0.0
+        restore(region, metric, lower, weights, slack, 0, vectors)  # so that compiling is not counted as training
+        curvature = self._objective.curvature if self._small else None
+        for _ in range(0, most_steps, _STEPS_A_METRIC):
+            if status != UNFINISHED or self.seconds >= self._max_seconds:
+                break
+            started = time.perf_counter()
+            if curvature is not None:
+                self._fill_metric(curvature, weights, plain_share, metric)
+            with serial_blas():
+                status, slack = restore(region, metric, lower, weights, slack, _STEPS_A_METRIC, vectors)
+            self.seconds += time.perf_counter() - started
+        # A row of the basis leans toward its own slack as far as its condition depends on those before it.
+        roomy = status == MET and region.basis[:, n:].diagonal().max() * _NEARLY_DEPENDENT < LEAST_SLACK
+        return _Restored(weights, status, roomy)
+
+    def _fill_metric(self, curvature: Closure, weights: Floats, plain_share: float, metric: Floats) -> None:
+        """How much a move changes the outputs on the data, plus a cost for any move in units that suit each input."""
+        curvature_at(curvature, weights, metric)
+        self.passes += 1.0
+        diagonal = np.einsum("ii->i", metric)
+        floor = 1e-30 * diagonal.max() or 1.0
+        for block in self.knowledge.architecture.compiled().blocks:
+            rows = diagonal[block[OFFSET] :][: block[UNITS] * block[FAN_IN]].reshape(-1, block[FAN_IN])
+            typical = rows.sum(axis=0) / max(len(rows), 1)
+            rows += plain_share * np.where(typical > floor, typical, diagonal.max() or 1.0)
