@@ -39,6 +39,17 @@ class GradientPass(NamedTuple):
 
 
 @inner(forceinline=True)
+def add_blocks(net: Net, weights: Pointer, tile: Pointer, scratch: Pointer, count: int, gradient: Floats) -> None:
+    """Carry the derivatives by the outputs' net inputs back to the weights, and add them to `gradient`."""
+    SWEEP.call(net.backward, weights, tile, scratch, count)
+    blocks = net.blocks
+    for block in range(len(blocks)):
+        deltas, inputs = row(scratch, blocks[block, DELTAS]), block_inputs(blocks, block, tile, scratch)
+        units, fan_in = blocks[block, UNITS], blocks[block, FAN_IN]
+        add_dots(deltas, units, inputs, fan_in, at(gradient, blocks[block, OFFSET]), fan_in, count)
+
+
+@inner(forceinline=True)
 def add_tile(
     net: Net, cross_entropy: bool, weights: Pointer, tile: Pointer, scratch: Pointer, count: int, gradient: Floats
 ) -> tuple[float, float]:
@@ -46,12 +57,7 @@ def add_tile(
     SWEEP.call(net.forward, weights, tile, scratch, count)
     result = measure_loss(net.ranges, net.softmax, cross_entropy, row(tile, 1 + net.n_inputs), scratch, count)
     if len(gradient):
-        SWEEP.call(net.backward, weights, tile, scratch, count)
-        blocks = net.blocks
-        for block in range(len(blocks)):
-            deltas, inputs = row(scratch, blocks[block, DELTAS]), block_inputs(blocks, block, tile, scratch)
-            units, fan_in = blocks[block, UNITS], blocks[block, FAN_IN]
-            add_dots(deltas, units, inputs, fan_in, at(gradient, blocks[block, OFFSET]), fan_in, count)
+        add_blocks(net, weights, tile, scratch, count, gradient)
     return result
 
 
