@@ -25,7 +25,7 @@ def new_room(n_weights: int) -> Floats:
 
 
 @inner
-def _project_out(basis: Floats, rank: int, vector: Floats) -> None:
+def project_out(basis: Floats, rank: int, vector: Floats) -> None:
     """Remove the part of `vector` along the first `rank` orthonormal rows; twice, to remove the rounding too."""
     for _ in range(2):
         for m in range(rank):
@@ -45,7 +45,7 @@ def orthonormalise(rows: Floats) -> int:
             return rank
         for i in range(rows.shape[1]):
             rows[rank, i], rows[pivot, i] = rows[pivot, i], rows[rank, i]
-        _project_out(rows, rank, rows[rank])
+        project_out(rows, rank, rows[rank])
         normalise(rows[rank])
         for m in range(rank + 1, len(rows)):
             add_scaled(rows[m], -dot(rows[rank], rows[m]), rows[rank])
@@ -65,7 +65,7 @@ def keep_attainable(jacobian: Floats, rates: Floats, columns: Floats) -> None:
         normalise(columns[i])
     beyond = columns[n_weights]
     copy(beyond, rates)
-    _project_out(columns, orthonormalise(columns[:n_weights]), beyond)
+    project_out(columns, orthonormalise(columns[:n_weights]), beyond)
     add_scaled(rates, -1.0, beyond)
 
 
@@ -127,7 +127,7 @@ def solve_step(
     copy(uphill, gradient)
     has_gradient = normalise(uphill) > 0.0
     copy(dw, uphill)
-    _project_out(jacobian, rank, uphill)
+    project_out(jacobian, rank, uphill)
     reach = normalise(uphill) if has_gradient else 1.0  # 1 / sqrt(Z), equation 18
     if reach < NEGLIGIBLE or xi >= reach:
         status = BLOCKED if reach < NEGLIGIBLE else CLAMPED
@@ -136,7 +136,7 @@ def solve_step(
         scale(dw, -step)
     else:
         copy(dw, rising)
-        _project_out(jacobian, rank, dw)
+        project_out(jacobian, rank, dw)
         status = turn(uphill, dw, step, xi / reach, NEGLIGIBLE / max(norm(dw), NEGLIGIBLE), uphill)
     return (dot(rising, dw) / rates_length if rates_length > 0.0 else 0.0), status
 

@@ -15,7 +15,7 @@ from cln.kernels.cholesky import factor, unwhiten, whiten
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers, inner, linked
 from cln.kernels.conditions import CONDITIONS
-from cln.kernels.constrained_step import _project_out
+from cln.kernels.constrained_step import project_out
 from cln.kernels.vectors import MATRIX, VECTOR, add_scaled, clear, copy, dot, norm, normalise
 
 TOLERANCE = 1e-8
@@ -85,7 +85,7 @@ def lift(region: Region, lower: Floats, gradient: Floats, out: Floats) -> None:
 @linked(types.none(REGION, VECTOR))
 def confine(region: Region, whitened: Floats) -> None:
     """Remove the part of a whitened vector that would change a condition or a stopped weight."""
-    _project_out(region.basis, region.rank[0], whitened)
+    project_out(region.basis, region.rank[0], whitened)
 
 
 @linked(types.none(REGION, MATRIX, types.int64, types.float64))

@@ -1,0 +1,53 @@
+"""Calling SciPy's LAPACK from compiled code that neither allocates nor raises."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import get_cython_function_address
+
+from cln.kernels.compiler import Floats, compiled_call, inner, require
+from cln.kernels.simd import POINTER, at
+
+LETTER, INT = types.int8, types.int32
+UPPER = ord("U")  # Fortran sees the lower triangle of a C array as the upper one
+_VECTORS = ord("V")
+
+
+@functools.cache
+def _link(library: str, name: str) -> None:
+    binding.add_symbol(f"cln.{name}", get_cython_function_address(f"scipy.linalg.{library}", name))
+
+
+def fortran(library: str, name: str, *parameters: Any) -> Any:
+    """A routine from SciPy, its scalars passed by reference. It returns its last argument: LAPACK's `info`."""
+
+    def emit(context: Any, builder: Any, arguments: list[Any]) -> Any:
+        require(context, functools.partial(_link, library, name))
+        pointers = [
+            value if kind == POINTER else cgutils.alloca_once_value(builder, value)
+            for value, kind in zip(arguments, parameters, strict=True)
+        ]
+        routine_type = ir.FunctionType(ir.VoidType(), [pointer.type for pointer in pointers])
+        builder.call(cgutils.get_or_insert_function(builder.module, routine_type, f"cln.{name}"), pointers)
+        return builder.load(pointers[-1])
+
+    return compiled_call(INT(*parameters), emit)
+
+
+_dsyev = fortran("cython_lapack", "dsyev", LETTER, LETTER, INT, POINTER, INT, POINTER, POINTER, INT, INT)
+
+
+def new_eigen_room(order: int) -> Floats:
+    return np.empty(40 * order)
+
+
+@inner
+def top_eigenvalue(matrix: Floats, room: Floats) -> float:
+    """The greatest eigenvalue of a symmetric matrix, whose last row becomes its unit eigenvector."""
+    n = len(matrix)
+    _dsyev(_VECTORS, UPPER, n, at(matrix, 0), n, at(room, 0), at(room, n), len(room) - n, 0)
+    return room[n - 1]
