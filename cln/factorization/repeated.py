@@ -9,7 +9,6 @@ from cln.factorization.algebra import ROUNDING, Fit, Shape, cofactor_shape, deri
 from cln.factorization.curve import on_lines
 from cln.kernels.polynomial import shifted_copies
 
-
 _CLEAR_GAP = 4  # neighbouring singular values of a generic polynomial are closer than this ratio
 
 

@@ -62,7 +62,8 @@ class Architecture(ABC):
     def limits(self) -> Floats:
         """(outputs, 2): the least and the greatest value of each output, which may be infinite."""
         natural = (-math.inf, math.inf) if self.output == "linear" else (0.0, 1.0)
-        return np.clip(_range_matrix(self.output_range or (None, None), self.n_outputs), *natural)
+        given = (None, None) if self.output_range is None else self.output_range
+        return np.clip(_range_matrix(given, self.n_outputs), *natural)
 
     def compiled(self) -> Net:
         return _compiled(self)

@@ -49,7 +49,8 @@ def open_file(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
             raise ValueError(f"{path} is not a whole HDF5 file: {error}") from None
         with file:
             _check_stamp(path, file, kinds)
-            file.visititems_links(lambda name, link: _check_self_contained(path, file, name, link))
+            if name := file.visititems_links(lambda name, link: name if _leads_out(file, name, link) else None):
+                raise ValueError(f"{path}: {name} is a link to other data, which cln never writes and will not follow")
             yield file
 
 
@@ -82,7 +83,7 @@ def _check_stamp(path: PathLike, file: h5py.File, kinds: tuple[str, ...]) -> Non
         raise ValueError(f"{path} holds a {kind}, not a {' or '.join(kinds)}")
 
 
-def _check_self_contained(path: PathLike, file: h5py.File, name: str, link: object) -> None:
-    item = file[name] if isinstance(link, h5py.HardLink) else None
-    if item is None or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
-        raise ValueError(f"{path}: {name} is a link to other data, which cln never writes and will not follow")
+def _leads_out(file: h5py.File, name: str, link: object) -> bool:
+    if not isinstance(link, h5py.HardLink):
+        return True
+    return isinstance(item := file[name], h5py.Dataset) and bool(item.external or item.is_virtual)

@@ -59,7 +59,7 @@ def _resume(path: PathLike, trainer: Trainer, run_identity: str) -> None:
     tree = read_tree(path, "run")[1]
     if tree.get("checkpoint", {}).get("identity") != run_identity:
         raise ValueError(
-            f"log {path} belongs to another run (other data, network, method, loss or seed): "
+            f"log {path} belongs to another run (other data, network, method, loss, constraints or seed): "
             "choose another file, or delete it to start afresh"
         )
     unused = np.zeros(tree["epochs"])

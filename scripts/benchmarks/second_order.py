@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 import numpy as np
+from cln.storage.tables import read_table
 
 import cln
-from cln.storage.tables import read_table
 from scripts.benchmarks._timing import best_seconds, one_core
 from scripts.pages import public_data, table
 
@@ -67,5 +67,6 @@ on one core. The peer uses the faster of its Cholesky and LU solvers.
 
 {table(["net", "torch-levenberg-marquardt", "cln", "lead", "gain from default threads"], rows)}
 
-With a million patterns on 8-50-1, peak memory above the idle process is {memory:.2f}x the data's size, the data included.
+With a million patterns on 8-50-1, peak memory above the idle process is {memory:.2f}x the data's size,
+the data included.
 """
