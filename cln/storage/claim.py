@@ -6,6 +6,7 @@ from this machine or, as seen from another, when the counter has stood still. No
 
 import glob
 import itertools
+import logging
 import os
 import socket
 import threading
@@ -64,14 +65,19 @@ def _acquire(path: PathLike, lock: Path) -> int:
 
 def _clear_if_abandoned(path: PathLike, lock: Path) -> None:
     seen = _read(lock)
-    deadline = time.monotonic() + ABANDONED_SECONDS
+    started, explained = time.monotonic(), False
     while (content := _read(lock)) is not None:
         host, pid, space, *_ = [*content.decode(errors="replace").split("\n"), "", ""]
         if content != seen:
             raise BlockingIOError(f"{path} is being written by process {pid} on {host}: wait, or choose another file")
-        if time.monotonic() > deadline or (space == _process_space() and _is_gone(pid)):
+        if (waited := time.monotonic() - started) > ABANDONED_SECONDS or (space == _process_space() and _is_gone(pid)):
             lock.unlink(missing_ok=True)
             return
+        if waited > 4 * HEARTBEAT_SECONDS and not explained:
+            explained = True
+            logging.getLogger("cln").info(
+                "Making sure for %.0f s that the last writer of %s is gone", ABANDONED_SECONDS, path
+            )
         time.sleep(HEARTBEAT_SECONDS / 5)
 
 

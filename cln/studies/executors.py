@@ -1,5 +1,6 @@
 """Places to run trials, each behind `concurrent.futures.Executor`: this process, local processes, or Dask."""
 
+import logging
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -22,6 +23,7 @@ class Workers(NamedTuple):
     slots: Callable[[], int]  # how many batches to keep submitted
     batch_seconds: float  # long beside the cost of sending a batch, short beside a study
     death: tuple[type[BaseException], ...] = ()  # what a batch raises if a worker died under it
+    die_together: bool = False  # whether one death ends the executor, and every batch in it
 
 
 def allowed_cores() -> int:
@@ -41,7 +43,7 @@ def local_workers(jobs: int) -> Iterator[Workers]:
     dismissed, dismiss = context.Pipe(duplex=False)
     with dismissed, dismiss, ProcessPoolExecutor(jobs, context, _start_worker, (dismissed,)) as pool:
         try:
-            yield Workers(pool, lambda: 2 * jobs, 0.1, (BrokenProcessPool,))
+            yield Workers(pool, lambda: 2 * jobs, 0.1, (BrokenProcessPool,), die_together=True)
         except BaseException:
             dismiss.send(None)  # or closing the pool would wait for the trials under way
             raise
@@ -58,6 +60,8 @@ def dask_workers(scheduler: Any) -> Iterator[Workers]:
         client = scheduler
         if not isinstance(scheduler, Client):
             client = stack.enter_context(Client(scheduler, set_as_default=False))
+        if not client.nthreads():
+            logging.getLogger("cln").info("Waiting for the cluster's first worker")
         executor = client.get_executor(pure=False)
         stack.callback(executor.shutdown, wait=False)
         # Work is submitted even while there is no worker, since that is what makes an adaptive cluster grow.

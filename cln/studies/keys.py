@@ -1,6 +1,7 @@
 """The keys of a study file, and what each may hold."""
 
 import difflib
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -23,7 +24,7 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_text(value: Any) -> bool:
-    return isinstance(value, str) and value != "" and value.isprintable()
+    return isinstance(value, str) and re.fullmatch(r"[^\x00-\x1f\x7f-\x9f]+", value) is not None
 
 
 def _is_list(value: Any, of: Callable[[Any], bool]) -> bool:

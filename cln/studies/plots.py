@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,12 +18,15 @@ if TYPE_CHECKING:
 CURVE_TRIALS = 1000
 _POINTS = 200
 
+Colors = Mapping[tuple[str, str], str]
+"""Matplotlib colours by (method, settings). Other lines take the default colours in turn."""
 
-def plot_success(axes: Axes, results: pd.DataFrame) -> None:
+
+def plot_success(axes: Axes, results: pd.DataFrame, colors: Colors | None = None) -> None:
     """Draw the share of trials solved within each time, a line for each cell in these rows of `read_results`."""
     seconds = results.loc[results["seconds"] > 0, "seconds"]
     first, last = (seconds.min() / 1.2, seconds.max() * 1.2) if len(seconds) else (0.1, 1.0)
-    for trials, style in _lines(results):
+    for trials, style in _lines(results, colors or {}):
         times = np.sort(trials.loc[trials["reached_target"], "seconds"])
         corners = times[np.unique(np.linspace(0, len(times) - 1, min(len(times), _POINTS)).round().astype(int))]
         x = np.concatenate([[first], corners, [last]])
@@ -31,13 +34,13 @@ def plot_success(axes: Axes, results: pd.DataFrame) -> None:
     axes.set(xscale="log", xlim=(first, last), ylim=(-2, 102), xlabel="seconds", ylabel="trials solved, %")
 
 
-def plot_learning_curves(axes: Axes, path: PathLike, results: pd.DataFrame) -> None:
+def plot_learning_curves(axes: Axes, path: PathLike, results: pd.DataFrame, colors: Colors | None = None) -> None:
     """Draw the median loss by epoch, in a band between its quartiles, for these rows of `read_results(path)`.
 
     Each cell's first 1000 trials are used.
     """
     lowest = np.inf
-    for trials, style in _lines(results):
+    for trials, style in _lines(results, colors or {}):
         epochs, (low, median, high) = quartile_curves(read_histories(path, rows=trials.index[:CURVE_TRIALS]))
         axes.plot(epochs, median, marker="o" if len(epochs) == 1 else "", **style)
         axes.fill_between(epochs, low, high, color=style["color"], alpha=0.18, linewidth=0)
@@ -62,10 +65,10 @@ def quartile_curves(histories: Sequence[np.ndarray]) -> tuple[np.ndarray, np.nda
     return epochs, np.where(quartiles < 1e100, quartiles, np.nan)  # a log axis overflows on a diverged loss
 
 
-def _lines(results: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
+def _lines(results: pd.DataFrame, colors: Colors) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
     several_problems = results["problem"].nunique() > 1
     for number, ((problem, method, settings), trials) in enumerate(results.groupby(CELL, sort=False)):
         label = f"{problem}: " * several_problems + f"{method} {settings}".strip()
         # Matplotlib reads $...$ as mathematics, and hides a label that starts with an underscore.
         label = " " * label.startswith("_") + label.replace("$", r"\$")
-        yield trials, {"label": label, "color": f"C{number % 10}", "linewidth": 1.6}
+        yield trials, {"label": label, "color": colors.get((method, settings), f"C{number % 10}"), "linewidth": 1.6}

@@ -12,7 +12,7 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from cln.storage.atomic import PathLike
-from cln.studies.plots import plot_learning_curves, plot_success
+from cln.studies.plots import Colors, plot_learning_curves, plot_success
 from cln.studies.results import read_results
 from cln.studies.summary import summarize
 
@@ -49,11 +49,14 @@ def text_report(path: PathLike) -> str:
 def html_report(path: PathLike) -> str:
     """The tables of `text_report` with plots of success against time and of learning curves, as one HTML page."""
     results = read_results(path)
+    lines = results[["method", "settings"]].drop_duplicates().itertuples(index=False, name=None)
+    colors = {line: f"C{number}" for number, line in enumerate(lines)}  # so that a method has one colour throughout
+    colors = colors if len(colors) <= _LINES_A_FIGURE else {}
     body = [f"<p>{escape(line)}</p>" for line in _status(path, results)]
     for problem, trials in results.groupby("problem", sort=False):
         body += [f"<h2>{escape(problem)}</h2>", _html_table(_table(trials))]
         figure_of = trials.groupby(["method", "settings"], sort=False).ngroup() // _LINES_A_FIGURE
-        body += [_figure(path, some) for _, some in trials.groupby(figure_of)]
+        body += [_figure(path, some, colors) for _, some in trials.groupby(figure_of)]
     if errors := _errors(results):
         body += ["<h2>Errors</h2><ul>", *(f"<li>{escape(line)}</li>" for line in errors), "</ul>"]
     machines = [f"<li>{escape(f'{cpu}: {versions}')}</li>" for cpu, versions in _machines(results)]
@@ -96,15 +99,15 @@ def _row(cell: Any) -> dict[str, str]:
     rate, low, high = (100 * share for share in (cell.success_rate, cell.success_low, cell.success_high))
     places = max(1, math.ceil(math.log10(cell.trials)) - 2)  # so that one failure never rounds to 100%
     aimed, epochs = not math.isnan(rate), ".1f" if cell.epochs < 100 else ".0f"
+    spread = f" ± {cell.epochs_sd:{epochs}}" + _interval(cell.epochs_low, cell.epochs_high, epochs)
     return {
         "method": cell.method,
         "settings": cell.settings,
         "trials": f"{cell.trials:,}",
         "errors": f"{cell.errors:,}" if cell.errors else "",
+        "diverged": f"{cell.diverged:,}" if cell.diverged else "",
         "success %": _number(rate, f".{places}f") + _interval(low, high, f".{places}f"),
-        "epochs": _number(cell.epochs, epochs)
-        + _number(cell.epochs_sd, epochs, " ± ")
-        + _interval(cell.epochs_low, cell.epochs_high, epochs),
+        "epochs": _number(cell.epochs, epochs) + (spread if cell.epochs_sd > 0 else ""),
         "passes": _number(cell.passes, ".0f"),
         "seconds": _number(cell.seconds, ".3g"),
         "to solve": _number(cell.seconds_to_solution, ".3g"),
@@ -112,8 +115,8 @@ def _row(cell: Any) -> dict[str, str]:
     }
 
 
-def _number(value: float, form: str, before: str = "") -> str:
-    return f"{before}{value:{form}}" if math.isfinite(value) else ""
+def _number(value: float, form: str) -> str:
+    return f"{value:{form}}" if math.isfinite(value) else ""
 
 
 def _interval(low: float, high: float, form: str) -> str:
@@ -131,7 +134,7 @@ def _html_table(table: dict[str, list[str]]) -> str:
     return f'<div class="table"><table><thead>{row("th", table)}</thead><tbody>\n{rows}\n</tbody></table></div>'
 
 
-def _figure(path: PathLike, trials: pd.DataFrame) -> str:
+def _figure(path: PathLike, trials: pd.DataFrame, colors: Colors) -> str:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -147,9 +150,9 @@ def _figure(path: PathLike, trials: pd.DataFrame) -> str:
         figure = Figure(layout="constrained")
         *others, curves = figure.subplots(1, 2 if trials["has_target"].any() else 1, squeeze=False)[0]
         for axes in others:
-            plot_success(axes, trials)
+            plot_success(axes, trials, colors)
             axes.set_title("Success against time")
-        plot_learning_curves(curves, path, trials)
+        plot_learning_curves(curves, path, trials, colors)
         curves.set_title("Learning curves: median and quartiles")
         lines, labels = curves.get_legend_handles_labels()
         across = max(1, min(len(labels), 130 // (max(map(len, labels)) + 10)))

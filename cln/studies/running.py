@@ -49,20 +49,21 @@ def run_study(
     part, cells = parse_shard(shard), read_study(study)
     header = Header(describe(cells), part, complete=False)
     table = ColumnFile(out, KIND, header.total)
-    done = [np.zeros(cell.trials, bool) for cell in cells]
-    tally = Tally(header.total)
+    if Path(out).exists() and not Path(out).is_file():
+        raise ValueError(f"{out} is a folder or a device, and the results need a file")
     with _explaining_full_disk(out), claiming(out) as check_claim:
-        saved = _resume(out, header, done, tally) if Path(out).exists() and not overwrite else None
-        if saved and saved.complete and tally.resumed == tally.total:
-            return tally
+        resuming = not overwrite and Path(out).exists() and Path(out).stat().st_size > 0
+        if resuming and _is_finished(out, header):
+            return _take_stock(out, header)[1]
         for cell in cells:
             with keys.within(f"{cell.method} {cell.settings}".strip() + f" on {cell.problem}"):
                 rehearse(cell)
-        if saved is None:
+        if resuming:
+            table.trim(header.tree())  # a copy, out of reach of an earlier writer that was only suspended
+        else:
             table.create(header.tree(), to_block(cells[0], Batch(0, np.arange(0)), []))
-        elif first_difference(saved.cells, header.cells):  # the study has been given more trials
-            table.trim(header.tree())
 
+        done, tally = _take_stock(out, header)
         left = tally.total - tally.resumed
         local = partial(local_workers, min(jobs or allowed_cores(), left))
         open_workers = local if scheduler is None else partial(dask_workers, scheduler)
@@ -73,25 +74,31 @@ def run_study(
     return tally
 
 
-def _resume(out: PathLike, wanted: Header, done: list[np.ndarray], tally: Tally) -> Header:
-    """Mark in `done` and `tally` what the file holds, and return its header."""
-    advice = "choose another file, or overwrite it to start afresh"
+def _is_finished(out: PathLike, wanted: Header) -> bool:
+    """Whether the file has all of the study. Refuses one that holds anything else."""
     try:
-        with open_results(out) as (file, saved, rows):
+        with open_results(out) as (_, saved, _):
             if difference := first_difference(saved.cells, wanted.cells, more_trials=True):
                 raise ValueError(f"{out} belongs to another study: {difference}")
             if saved.shard != wanted.shard:
                 raise ValueError(f"{out} holds shard {saved.shard} of this study, not {wanted.shard}")
-            for start in range(0, rows, _STRIDE):
-                part = slice(start, min(start + _STRIDE, rows))
-                cells, trials, errors = (file["trials"][name][part] for name in ("cell", "trial", "error"))
-                for cell, trial in zip(cells.tolist(), trials.tolist(), strict=True):
-                    done[cell][trial] = True
-                tally.failed += int((errors != b"").sum())
     except ValueError as error:
-        raise ValueError(f"{error}; {advice}") from None
-    tally.resumed = rows
-    return saved
+        raise ValueError(f"{error}; choose another file, or overwrite it to start afresh") from None
+    return saved.complete and first_difference(saved.cells, wanted.cells) is None
+
+
+def _take_stock(out: PathLike, header: Header) -> tuple[list[np.ndarray], Tally]:
+    """For each cell, which trials the file holds; and their counts."""
+    done = [np.zeros(count, bool) for count in header.cells["trials"]]
+    with open_results(out) as (file, _, rows):
+        tally = Tally(header.total, resumed=rows)
+        for start in range(0, rows, _STRIDE):
+            part = slice(start, min(start + _STRIDE, rows))
+            cells, trials, errors = (file["trials"][name][part] for name in ("cell", "trial", "error"))
+            for cell, trial in zip(cells.tolist(), trials.tolist(), strict=True):
+                done[cell][trial] = True
+            tally.failed += int((errors != b"").sum())
+    return done, tally
 
 
 def _missing(cells: Sequence[Cell], shard: Shard, done: list[np.ndarray]) -> Iterator[Batch]:

@@ -27,12 +27,12 @@ def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
 def summarize(results: pd.DataFrame | PathLike) -> pd.DataFrame:
     """A row for each problem, method and settings in a results file, or in a DataFrame from `read_results`.
 
-    trials, errors, successes      counts; a trial that raised an error is no success
-    success_rate, _low, _high      from 0 to 1, with Wilson's 95% interval; NaN where there is no target
-    epochs, _sd, _low, _high       the mean, its sample deviation and Student's 95% interval
-    passes, seconds                means; like epochs, over the successes, or all trials where there is no target
-    seconds_to_solution            the seconds of all trials, failures too, for each success
-    loss, _low, _high              the median final loss, with a 95% interval from order statistics
+    trials, errors, diverged, successes: counts; a trial that raised an error is no success
+    success_rate, _low, _high: from 0 to 1, with Wilson's 95% interval; NaN where there is no target
+    epochs, _sd, _low, _high: the mean, its sample deviation and Student's 95% interval
+    passes, seconds: means; like epochs, over the successes, or all trials where there is no target
+    seconds_to_solution: the seconds of all trials, failures too, for each success
+    loss, _low, _high: the median final loss, with a 95% interval from order statistics
     """
     import pandas as pd
 
@@ -53,6 +53,7 @@ def _summary(trials: pd.DataFrame) -> dict[str, Any]:
     return {
         "trials": len(trials),
         "errors": len(trials) - len(sound),
+        "diverged": int((trials["stop"] == "diverged").sum()),
         "successes": len(solved),
         "success_rate": len(solved) / len(trials) if aimed else np.nan,
         "success_low": low,

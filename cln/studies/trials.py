@@ -1,5 +1,6 @@
 """Running a few trials of one cell. This is all that a worker does, wherever it is."""
 
+import os
 import platform
 import time
 from collections.abc import Mapping
@@ -29,6 +30,8 @@ IF_FAILED = {
 }
 """The fields of a Run that are stored, and what stands for each where there is no run."""
 
+# A trial has one thread, whose CPU time is not inflated by other work on the node. Windows counts it too coarsely.
+_clock = time.perf_counter if os.name == "nt" else time.thread_time
 _rehearsed: set[tuple[str, str, Any]] = set()
 
 
@@ -48,9 +51,14 @@ class Outcome(NamedTuple):
 
 
 def rehearse(cell: Cell) -> None:
-    """Train for one epoch, which raises if the cell is impossible, and loads its kernels outside any trial's time."""
-    _train(cell, build_architecture(cell.network), 0, {**cell.training, "max_epochs": 1})
+    """Train for one epoch, which refuses an impossible cell, and loads its kernels outside any trial's time."""
     _rehearsed.add(_kernels_of(cell))
+    try:
+        _train(cell, build_architecture(cell.network), 0, {**cell.training, "max_epochs": 1})
+    except (ValueError, TypeError):
+        raise
+    except Exception:  # such as too little memory here: no mistake in the study, so its trials will tell
+        return
 
 
 def run_batch(cell: Cell, batch: Batch, seconds: float) -> Block:
@@ -61,13 +69,14 @@ def run_batch(cell: Cell, batch: Batch, seconds: float) -> Block:
     own_limit = cell.training.get("max_seconds", np.inf)
     hurried = {**cell.training, "max_seconds": min(own_limit, HOLD_SECONDS)}
     outcomes: list[Outcome] = []
-    deadline = time.perf_counter() + seconds
+    deadline = (now := time.perf_counter()) + seconds
     for trial in batch.trials.tolist():
         outcome = _run_trial(cell, architecture, trial, hurried if outcomes else cell.training)
-        if outcomes and outcome.seconds >= HOLD_SECONDS:
+        started, now = now, time.perf_counter()
+        if outcomes and now - started >= HOLD_SECONDS:
             break
         outcomes.append(outcome)
-        if time.perf_counter() > deadline:
+        if now > deadline:
             break
     return to_block(cell, batch, outcomes)
 
@@ -94,13 +103,13 @@ def to_block(cell: Cell, batch: Batch, outcomes: list[Outcome]) -> Block:
 
 
 def _run_trial(cell: Cell, architecture: Any, trial: int, training: Mapping[str, Any]) -> Outcome:
-    start = time.perf_counter()
+    start = _clock()
     try:
         run = _train(cell, architecture, trial, training)
     except Exception as error:
         cause = " ".join(f"{type(error).__name__}: {error}".split()).encode(errors="replace")
-        return Outcome(time.perf_counter() - start, error=cause[:MAX_ERROR_BYTES].decode(errors="ignore"))
-    return Outcome(time.perf_counter() - start, run)
+        return Outcome(_clock() - start, error=cause[:MAX_ERROR_BYTES].decode(errors="ignore"))
+    return Outcome(_clock() - start, run)
 
 
 def _train(cell: Cell, architecture: Any, trial: int, training: Mapping[str, Any]) -> Run:
