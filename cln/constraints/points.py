@@ -31,7 +31,8 @@ class AtPoints(Constraint):
         self._set(tolerance=checks.number(f"{type(self).__name__}'s tolerance", self.tolerance))
 
     def _arguments(self) -> list[str]:
-        count = max(np.size(self.wanted), len(self.X) if np.ndim(self.X) == 2 else 1)
+        rows = np.array(self.X, object)  # which takes ragged lists too
+        count = max(np.array(self.wanted, object).size, len(rows) if rows.ndim == 2 else 1)
         return [f"{count} point{'s' * (count != 1)}", *super()._arguments()]
 
     @property
@@ -41,10 +42,8 @@ class AtPoints(Constraint):
 
     def rows(self, n_columns: int) -> Any:
         """X as (points, n_columns), unconverted: a number or a vector stands for one column, or else for one point."""
-        rows = self.X
-        if np.ndim(rows) < 2:
-            rows = np.array(rows, object).reshape((-1, 1) if n_columns == 1 else (1, -1))
-        return rows
+        rows = np.array(self.X, object)
+        return self.X if rows.ndim >= 2 else rows.reshape((-1, 1) if n_columns == 1 else (1, -1))
 
     def values(self, n_points: int) -> Floats:
         """(n_points,): what is asked at each point."""

@@ -224,14 +224,17 @@ def aim_at_zero(region: Region, slot: int, whitened: Floats) -> None:
 def settle(region: Region, lower: Floats, weights: Floats) -> bool:
     """Bring `weights` back to the surface after a step along it, by Newton's method. Return whether that worked.
 
-    The basis is kept for as long as it converges quickly.
+    The basis is kept for as long as it converges quickly. If rounding stops it, it has worked if it is well within the
+    tolerance, or no worse than the current point.
     """
     whitened, dw, last = region.room[1], region.room[2, : len(weights)], region.room[3, : len(weights)]
-    before, fresh = math.inf, False
+    before, fresh, enough = math.inf, False, 0.1 * TOLERANCE
+    for value in region.values[0]:
+        enough = max(enough, abs(value))
     for _ in range(_MOST_CORRECTIONS):
         violation = measure(region, weights, 1, False)
         slow = not violation < 0.3 * before
-        if violation <= _AIM or (slow and violation <= TOLERANCE):
+        if violation <= _AIM or (slow and fresh and violation <= enough):
             return True
         if not violation < (0.6 if fresh else 1.0) * before:
             break
@@ -243,6 +246,6 @@ def settle(region: Region, lower: Floats, weights: Floats) -> bool:
         walk(region, lower, weights, whitened, dw)
         copy(last, weights)
         move(region, weights, dw)
-    if before <= TOLERANCE:
+    if before <= enough:
         copy(weights, last)
-    return before <= TOLERANCE
+    return before <= enough

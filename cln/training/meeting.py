@@ -25,7 +25,7 @@ from cln.training.trainer import StopRules, Trainer
 _MOST_PATTERNS = 4096
 _MOST_WEIGHTS = 1000  # for working with a matrix of weights by weights
 _STEPS_A_METRIC = 10
-_NEARLY_DEPENDENT = 1e-4  # the sine of an angle between conditions' gradients
+_NEARLY_DEPENDENT = 1e-3  # about the least singular value of the conditions' unit gradients
 _PENALTIES = (1e-2, 1.0, 1e2, 1e4)  # the weight of all conditions together over that of all the data
 
 # The cost of moving a weight at all, over the cost of what that typically does to the outputs on the data.
@@ -121,8 +121,8 @@ class Preparation:
             with serial_blas():
                 status, slack = restore(region, metric, lower, weights, slack, _STEPS_A_METRIC, vectors)
             self.seconds += time.perf_counter() - started
-        # A row of the basis leans toward its own slack as far as its condition depends on those before it.
-        roomy = status == MET and region.basis[:, n:].diagonal().max() * _NEARLY_DEPENDENT < LEAST_SLACK
+        # The basis leans toward the slacks as far as the conditions depend on one another.
+        roomy = status == MET and np.abs(region.basis[: len(region.slacks), n:]).max() * _NEARLY_DEPENDENT < LEAST_SLACK
         return _Restored(weights, status, roomy)
 
     def _fill_metric(self, curvature: Closure, weights: Floats, plain_share: float, metric: Floats) -> None:
