@@ -3,12 +3,15 @@
 import functools
 import os
 import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import numba
+import numpy as np
 from numba import types
+from numpy.typing import NDArray
 
 from cln.kernels.closures import Closure, Interface, stack_closure
 from cln.kernels.compiler import Function, inner
@@ -29,6 +32,7 @@ class Team(NamedTuple):
 
 class _Size(NamedTuple):
     workers: int
+    crowded: NDArray[np.bool_]
 
 
 def shared_out(function: Function) -> Any:
@@ -66,13 +70,16 @@ def _fan_out(job: int, workers: int) -> None:
 
 @_TEAM.implement
 def _at_once(size: _Size, job: int) -> None:
-    _fan_out(job, size.workers)
+    if size.crowded[0]:
+        _JOB.call_at(job, 0, 1)
+    else:
+        _fan_out(job, size.workers)
 
 
 @functools.cache
 def team_of(size: int) -> Team:
     """Use `threads` for more than one."""
-    return Team((_at_once if size > 1 else _in_turn)(_Size(size)), size)
+    return Team((_at_once if size > 1 else _in_turn)(_Size(size, _pool.crowded)), size)
 
 
 def allowed_threads(n_jobs: int | None) -> int:
@@ -85,26 +92,44 @@ def allowed_threads(n_jobs: int | None) -> int:
     return min(cores, n_jobs)
 
 
-# Numba's fallback threading layer aborts if two threads use it at once. Whoever finds the pool taken works alone.
-_pool = threading.Lock()
+class _Pool:
+    """Who has the threads. Numba's fallback layer aborts if two callers use it at once, so others work alone."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holder: int | None = None
+        self.crowded = np.zeros(1, bool)
+        self.crowded_until = 0.0
+
+
+_pool = _Pool()
 
 
 @contextmanager
 def threads(n_jobs: int | None, cost: float) -> Iterator[Team]:
     """A team for parallel regions of `cost` multiply-adds each: as many threads as are allowed and worth waking."""
     size = min(allowed_threads(n_jobs), int(cost // WORTH_A_THREAD))
-    if size < 2 or not _pool.acquire(blocking=False):
+    if size < 2 or not _pool.lock.acquire(blocking=False):
         yield team_of(1)
         return
-    try:
-        before = numba.get_num_threads()
+    with ExitStack() as undo:
+        undo.callback(_pool.lock.release)
+        undo.callback(setattr, _pool, "holder", None)
+        undo.callback(numba.set_num_threads, numba.get_num_threads())
         numba.set_num_threads(size)
-        try:
-            yield team_of(size)
-        finally:
-            numba.set_num_threads(before)
-    finally:
-        _pool.release()
+        _pool.holder, _pool.crowded[0] = threading.get_ident(), time.monotonic() < _pool.crowded_until
+        yield team_of(size)
+
+
+def report_load(seconds: float, processor_seconds: float) -> None:
+    """Say how long some work took this thread. If it had to share its core, its team stands down for a while.
+
+    OpenMP's threads spin while they wait for one another, which on busy cores is twice as slow as working alone.
+    """
+    if _pool.holder == threading.get_ident() and numba.threading_layer() == "omp":
+        if seconds > 0.02 and processor_seconds < 0.7 * seconds and not _pool.crowded[0]:
+            _pool.crowded_until = time.monotonic() + 10.0 * min(seconds, 0.1)
+        _pool.crowded[0] = time.monotonic() < _pool.crowded_until
 
 
 def _retire_pool_after_fork() -> None:
@@ -114,7 +139,7 @@ def _retire_pool_after_fork() -> None:
     except ValueError:  # no threads were started
         return
     if inherited:
-        _pool.acquire(blocking=False)
+        _pool.lock.acquire(blocking=False)
 
 
 if hasattr(os, "register_at_fork"):

@@ -13,6 +13,7 @@ from cln.kernels.cholesky import serial_blas
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats
 from cln.kernels.objective import Objective, evaluate_at
+from cln.kernels.threads import report_load
 from cln.methods.method import LOSS, MAX_ERROR, PASSES, RECORD, RUNNING, Method, Search, Task
 from cln.networks import checks
 from cln.training.loop import BEST_EPOCH, CALLBACK, EPOCH_LIMIT, EPOCHS, TIME_LIMIT, Watch, advance
@@ -112,12 +113,13 @@ class Trainer:
         if not advance.signatures:  # so that compiling is not counted as training
             advance(self._stepper.step, self.search, self._watch, self._history, 0)
         while self.status == RUNNING:
-            before, started = self.epochs, time.perf_counter()
+            before, started, busy = self.epochs, time.perf_counter(), time.thread_time()
             until = min(before + chunk, int(self.rules.max_epochs)) if self.seconds < time_limit else before
             self._make_room(until)
             with self._blas():
                 self.status = advance(self._stepper.step, self.search, self._watch, self._history, until)
             spent, epochs = time.perf_counter() - started, self.epochs
+            report_load(spent, time.thread_time() - busy)
             stopped = epochs > before and any([observer(self) for observer in observers])  # noqa: C419  (all must look)
             self.seconds += time.perf_counter() - started
             if self.status == RUNNING:
