@@ -1,11 +1,11 @@
 """Backpropagation with momentum, on the whole batch."""
 
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
-from cln.kernels.compiler import Floats, inner
+from cln.kernels.online import Inertia, coast
 from cln.methods.method import RUNNING, STEP, Method, Search, Stepper, Task, refresh
 from cln.methods.rates import natural_rate
 
@@ -31,20 +31,6 @@ class Momentum(Method):
         velocity = np.zeros(task.n_weights)
         step = _step(Inertia(self.rate or 0.5 * natural_rate(task), self.momentum, velocity))
         return Stepper(step, {"velocity": velocity})
-
-
-class Inertia(NamedTuple):
-    rate: float
-    momentum: float
-    velocity: Floats
-
-
-@inner
-def coast(inertia: Inertia, gradient: Floats, weights: Floats) -> None:
-    rate, momentum, velocity = inertia
-    for i in range(len(weights)):
-        velocity[i] = momentum * velocity[i] - rate * gradient[i]
-        weights[i] += velocity[i]
 
 
 @STEP.implement

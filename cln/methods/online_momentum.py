@@ -5,14 +5,15 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from cln.kernels.compiler import Floats, Integers
-from cln.kernels.gradient import Batch
-from cln.kernels.pattern import new_pattern_scratch, pattern_gradient
+from cln.kernels.activations import ACTIVATIONS
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Integers
+from cln.kernels.online import SHOW, Inertia, across_copies, across_units, fits_across_units
 from cln.kernels.random import Stream, below, new_stream
-from cln.kernels.simd import at
 from cln.methods.method import LOSS, MAX_ERROR, PASSES, RUNNING, STEP, Search, Stepper, Task, probe
-from cln.methods.momentum import Inertia, Momentum, coast
+from cln.methods.momentum import Momentum
 from cln.methods.rates import natural_rate
+from cln.networks.mlp import MLP
 
 
 @dataclass(frozen=True)
@@ -28,35 +29,33 @@ class OnlineMomentum(Momentum):
     shuffle: bool = True
 
     def start(self, task: Task) -> Stepper:
-        batch = task.network_objective.batch
+        architecture, batch = task.network_objective.problem.architecture, task.network_objective.batch
         rate = self.rate or 0.05 * batch.n_patterns * natural_rate(task)
-        velocity, order, stream = np.zeros(task.n_weights), np.arange(batch.n_patterns), new_stream(task.rng)
-        share_of_ridge = batch._replace(penalty=batch.penalty / batch.n_patterns)
-        scratch = new_pattern_scratch(batch)
-        data = _Online(
-            Inertia(rate, self.momentum, velocity), share_of_ridge, bool(self.shuffle), order, stream, scratch
-        )
-        return Stepper(_step(data), {"velocity": velocity, "order": order, "stream": stream})
+        inertia = Inertia(rate, self.momentum, np.zeros(task.n_weights))
+        batch = batch._replace(penalty=batch.penalty / batch.n_patterns)
+        if isinstance(architecture, MLP) and fits_across_units(batch.net):
+            show = across_units(batch, inertia, ACTIVATIONS[architecture.activation].code)
+        else:
+            show = across_copies(batch, inertia)
+        order, stream = np.arange(batch.n_patterns), new_stream(task.rng)
+        step = _step(_Online(show, bool(self.shuffle), order, stream))
+        return Stepper(step, {"velocity": inertia.velocity, "order": order, "stream": stream})
 
 
 class _Online(NamedTuple):
-    inertia: Inertia
-    batch: Batch
+    show: Closure
     shuffle: bool
     order: Integers
     stream: Stream
-    scratch: Floats
 
 
 @STEP.implement
 def _step(online: _Online, search: Search) -> int:
     order = online.order
-    for shown in range(len(order)):
-        if online.shuffle:
-            pick = shown + below(online.stream, len(order) - shown)
-            order[shown], order[pick] = order[pick], order[shown]
-        pattern_gradient(online.batch, order[shown], search.weights, at(online.scratch, 0), search.gradient)
-        coast(online.inertia, search.gradient, search.weights)
+    for place in range(len(order) if online.shuffle else 0):
+        pick = place + below(online.stream, len(order) - place)
+        order[place], order[pick] = order[pick], order[place]
+    SHOW.call(online.show, order, search.weights)
     search.record[PASSES] += 1.0
     search.record[LOSS], search.record[MAX_ERROR] = probe(search, search.weights, search.gradient[:0])
     return RUNNING

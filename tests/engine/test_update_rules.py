@@ -180,3 +180,27 @@ def test_the_papers_escape_raises_every_clusters_phi_at_one_rate():
     assert loss(after.weights) - loss(before.weights) == pytest.approx(
         -2e-7 * np.linalg.norm(gradient(NET.weights)), rel=1e-4
     )
+
+
+@pytest.mark.parametrize(
+    ("architecture", "loss"),
+    [
+        (cln.MLP([3, 9, 17, 2], "gaussian"), "squared"),
+        (cln.MLP([3, 2], output="logistic"), "cross-entropy"),
+        (cln.MLP([3, 4, 2], output_range=(-1, None)), "squared"),
+        (cln.MLP([3, 4, 2], output="softmax"), "squared"),
+        (cln.MLP([3, 200, 2]), "squared"),
+        (cln.RBF(3, 4, 2), "squared"),
+    ],
+)
+def test_online_updates_on_other_nets(architecture, loss):
+    weights, options = np.linspace(0.5, 2, len(X)), {"loss": loss, "ridge": 0.2}
+    start = cln.train(architecture, X, Y, max_epochs=0).network
+    method = methods.OnlineMomentum(0.002, 0.8, shuffle=False)
+    w, dw = start.weights, 0
+    for p in [*range(len(X))] * 2:
+        slope = cln.Network(architecture, w).loss_and_gradient(X[[p]], Y[[p]], loss, 0.2 / len(X), weights[[p]])[1]
+        dw = 0.8 * dw - 0.002 * slope
+        w = w + dw
+    run = cln.train(start, X, Y, method, sample_weight=weights, max_epochs=2, **options)
+    np.testing.assert_allclose(run.network.weights, w, atol=1e-12)

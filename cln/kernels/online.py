@@ -1,0 +1,177 @@
+"""Momentum updates after each pattern. With one pattern there is nothing to put in the SIMD lanes, so:
+
+`across_units` turns an MLP on its side, so that each lane holds a unit; `across_copies` serves any architecture, a
+few times more slowly, by filling the lanes with copies of the pattern.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+
+from cln.kernels.activations import activate, apply_slopes
+from cln.kernels.closures import Closure, Interface
+from cln.kernels.compiler import Floats, Integers, inner
+from cln.kernels.gradient import Batch, add_tile
+from cln.kernels.net import FAN_IN, OFFSET, UNITS, Net
+from cln.kernels.outputs import measure_loss
+from cln.kernels.products import add_dots, combine
+from cln.kernels.simd import LANES, Pointer, at, fma, load, rolled, spread, store
+from cln.kernels.tiles import WIDTH, columns_used, fill_row, new_rows, row
+from cln.kernels.vectors import VECTOR
+
+SHOW = Interface(types.none(types.int64[::1], VECTOR))
+"""(order, weights): show the patterns in this order. Each carries the batch's whole penalty."""
+
+
+class Inertia(NamedTuple):
+    rate: float
+    momentum: float
+    velocity: Floats
+
+
+@inner(forceinline=True)
+def next_velocity(inertia: Inertia, velocity: Any, slope: Any) -> Any:
+    """For numbers or Lanes."""
+    return inertia.momentum * velocity - inertia.rate * slope
+
+
+@inner
+def coast(inertia: Inertia, gradient: Floats, weights: Floats) -> None:
+    for i in range(len(weights)):
+        inertia.velocity[i] = next_velocity(inertia, inertia.velocity[i], gradient[i])
+        weights[i] += inertia.velocity[i]
+
+
+@inner(forceinline=True)
+def _column(batch: Batch, pattern: int) -> Pointer:
+    return at(batch.tiles[pattern // WIDTH], pattern % WIDTH)
+
+
+class _Copies(NamedTuple):
+    batch: Batch
+    inertia: Inertia
+    scratch: Floats
+    """The net's rows, then a tile."""
+    gradient: Floats
+
+
+def across_copies(batch: Batch, inertia: Inertia) -> Closure:
+    scratch = new_rows(batch.net.n_rows + batch.tiles.shape[1])
+    return _show_copies(_Copies(batch, inertia, scratch, np.empty_like(batch.penalty)))
+
+
+@SHOW.implement
+def _show_copies(data: _Copies, order: Integers, weights: Floats) -> None:
+    batch, inertia, scratch, gradient = data
+    tile, last = at(scratch[batch.net.n_rows], 0), (batch.tiles.shape[1] - 1) * WIDTH
+    for pattern in order:
+        source = _column(batch, pattern)
+        for start in range(0, last, WIDTH):
+            rolled()
+            store(tile, start, spread(source[start]))
+        store(tile, last, spread(source[last] / LANES))  # the copies share the sample weight
+        for i in range(len(weights)):
+            gradient[i] = batch.penalty[i] * weights[i]
+        add_tile(batch.net, batch.cross_entropy, at(weights, 0), tile, at(scratch, 0), LANES, gradient)
+        coast(inertia, gradient, weights)
+
+
+_WEIGHTS, _VELOCITY, _PENALTY = range(3)
+# The rows of a layer's signals. The first three are the output stage's, for one output with a column for each unit.
+_SUMS, _VALUES, _DELTAS, _TARGETS, _SAMPLE_WEIGHTS = range(5)
+
+
+class _Sideways(NamedTuple):
+    batch: Batch
+    inertia: Inertia
+    activation: int
+    planes: Floats
+    """(weights, velocity, penalty): for each layer in turn, a row for each input and a column for each unit."""
+    signals: Floats
+    """(layers, rows, WIDTH)"""
+    inputs: Floats
+    """Each layer's, bias first, in the order of the planes' rows."""
+
+
+def fits_across_units(net: Net) -> bool:
+    return not net.softmax and (net.ranges == net.ranges[0]).all() and net.blocks[:, UNITS].max() <= WIDTH
+
+
+def across_units(batch: Batch, inertia: Inertia, activation: int) -> Closure:
+    n_rows = int(batch.net.blocks[:, FAN_IN].sum())
+    planes, signals = new_rows(3, n_rows), new_rows(len(batch.net.blocks), _SAMPLE_WEIGHTS + 1)
+    planes[:], signals[:] = 0.0, 0.0  # columns past the last unit stay zero, having no derivative
+    return _show_sideways(_Sideways(batch, inertia, activation, planes, signals, np.ones(n_rows)))
+
+
+@inner
+def _transpose(blocks: Integers, flat: Floats, plane: Floats, back: bool) -> None:
+    first = 0
+    for layer in range(len(blocks)):
+        for unit in range(blocks[layer, UNITS]):
+            own = at(flat, blocks[layer, OFFSET] + unit * blocks[layer, FAN_IN])
+            for i in range(blocks[layer, FAN_IN]):
+                rolled()
+                if back:
+                    own[i] = at(plane, (first + i) * WIDTH)[unit]
+                else:
+                    at(plane, (first + i) * WIDTH)[unit] = own[i]
+        first += blocks[layer, FAN_IN]
+
+
+@inner(forceinline=True)
+def _update_layer(data: _Sideways, first: int, fan_in: int, deltas: Pointer, count: int) -> None:
+    planes, inputs = data.planes, at(data.inputs, first)
+    weights, velocity = at(planes[_WEIGHTS, first], 0), at(planes[_VELOCITY, first], 0)
+    penalty = at(planes[_PENALTY, first], 0)
+    for column in range(0, count, LANES):
+        delta, ridge = load(deltas, column), load(penalty, column)
+        for i in range(fan_in):
+            rolled()
+            p = i * WIDTH + column
+            moved = next_velocity(data.inertia, load(velocity, p), fma(ridge, load(weights, p), inputs[i] * delta))
+            store(velocity, p, moved)
+            store(weights, p, load(weights, p) + moved)
+            ridge = load(penalty, WIDTH + column)  # the same for all rows but the bias's
+
+
+@SHOW.implement
+def _show_sideways(data: _Sideways, order: Integers, weights: Floats) -> None:
+    batch, inertia, activation, planes, signals, inputs = data
+    blocks, n_inputs, last = batch.net.blocks, batch.net.n_inputs, len(batch.net.blocks) - 1
+    _transpose(blocks, weights, planes[_WEIGHTS], False)
+    _transpose(blocks, inertia.velocity, planes[_VELOCITY], False)
+    _transpose(blocks, batch.penalty, planes[_PENALTY], False)
+    top, n_outputs = at(signals[last], 0), blocks[last, UNITS]
+    for pattern in order:
+        source, first = _column(batch, pattern), 0
+        for i in range(1, 1 + n_inputs):
+            rolled()
+            at(inputs, 0)[i] = source[i * WIDTH]
+        for k in range(n_outputs):
+            rolled()
+            row(top, _TARGETS)[k] = source[(1 + n_inputs + k) * WIDTH]
+            row(top, _SAMPLE_WEIGHTS)[k] = source[(1 + n_inputs + n_outputs) * WIDTH]
+        for layer in range(last + 1):
+            own, fan_in, count = at(signals[layer], 0), blocks[layer, FAN_IN], columns_used(blocks[layer, UNITS], 0)
+            combine(at(inputs, first), 1, 1, at(planes[_WEIGHTS, first], 0), fan_in, own, 1, count)
+            first += fan_in
+            if layer < last:
+                activate(activation, own, row(own, _VALUES), 1, count)
+                for unit in range(blocks[layer, UNITS]):
+                    rolled()
+                    at(inputs, first + 1)[unit] = row(own, _VALUES)[unit]
+        count = columns_used(n_outputs, 0)
+        measure_loss(batch.net.ranges[:1], False, batch.cross_entropy, row(top, _TARGETS), top, count)
+        for layer in range(last, -1, -1):
+            deltas, fan_in = at(signals[layer, _DELTAS], 0), blocks[layer, FAN_IN]
+            first, count = first - fan_in, columns_used(blocks[layer, UNITS], 0)
+            if layer > 0:
+                below, width = at(signals[layer - 1], 0), columns_used(fan_in - 1, 0)
+                fill_row(row(below, _DELTAS), 0.0, width)
+                add_dots(deltas, 1, at(planes[_WEIGHTS, first + 1], 0), fan_in - 1, row(below, _DELTAS), 1, count)
+                apply_slopes(activation, below, row(below, _VALUES), row(below, _DELTAS), 1, width)
+            _update_layer(data, first, fan_in, deltas, count)
+    _transpose(blocks, weights, planes[_WEIGHTS], True)
+    _transpose(blocks, inertia.velocity, planes[_VELOCITY], True)
