@@ -26,13 +26,14 @@ def align(network: Network, reference: Network) -> Network:
     if type(architecture) is not type(other) or [each.shape for each in layers] != [each.shape for each in targets]:
         raise ValueError(f"network and reference must be of one kind and size, not {architecture} and {other}")
     for index in range(len(layers) - 1):
-        pair, is_last = layers[index : index + 2], index == len(layers) - 2
+        pair, is_last = (layers[index], layers[index + 1]), index == len(layers) - 2
         images = _mirror_images(architecture, *pair)
-        wanted, *choices = (_traits(architecture, *each, is_last) for each in (targets[index:][:2], pair, images))
+        sides = (targets[index], targets[index + 1]), pair, images
+        wanted, *choices = (_traits(architecture, units, above, is_last) for units, above in sides)
         size = max(np.abs(wanted).max(initial=0.0), np.abs(choices[0]).max(initial=0.0)) or 1.0
         plain, mirrored = (_squared_distances(wanted / size, each / size) for each in choices)
         places, order = linear_sum_assignment(np.minimum(plain, mirrored))
-        units, above = reorder(pair[0], pair[1], order)
+        units, above = reorder(*pair, order)
         terms = mirror(architecture, units, above, (mirrored < plain)[places, order])
         above[:, 0] = exact_sums(above[:, :1], terms)
         layers[index : index + 2] = units, above

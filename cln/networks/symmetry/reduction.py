@@ -68,7 +68,7 @@ def _sort_and_merge(architecture: MLP | RBF, units: Floats, above: Floats) -> tu
 
 def constant_units(architecture: MLP | RBF, units: Floats, above: Floats, tol: float = 0.0) -> tuple[Mask, Floats]:
     """Which units have no input weight larger than `tol`, and the terms that they add to the biases above."""
-    if isinstance(architecture, MLP) and (constant := (np.abs(units[:, 1:]) <= tol).all(axis=1)).any():
+    if isinstance(architecture, MLP) and (constant := np.abs(units[:, 1:]).max(axis=1, initial=0.0) <= tol).any():
         activation = Network(MLP([1, 1, 1], architecture.activation), [0.0, 1.0, 0.0, 1.0])
         return constant, above[:, 1:][:, constant] * activation.predict(units[constant, 0]).T
     return np.zeros(len(units), bool), above[:, :0]

@@ -1,0 +1,65 @@
+"""Least-squares output weights, for a net with linear outputs and squared error."""
+
+from typing import NamedTuple
+
+from numba import types
+
+from cln.kernels.cholesky import factor, unwhiten, whiten
+from cln.kernels.closures import Interface
+from cln.kernels.compiler import Floats
+from cln.kernels.gradient import Batch
+from cln.kernels.net import DELTAS, FAN_IN, INPUTS, OFFSET, SWEEP
+from cln.kernels.outputs import measure_loss
+from cln.kernels.products import add_dots
+from cln.kernels.simd import LANES, at, load, rolled, store
+from cln.kernels.tiles import WIDTH, columns_used, row
+from cln.kernels.vectors import VECTOR, add_scaled, clear
+
+PROJECT = Interface(types.none(VECTOR))
+"""(weights): change the output weights in place."""
+
+# Twin units make the normal equations singular. This only damps the correction, so it adds no bias to the minimum.
+_JITTER = 1e-13
+
+
+class Projection(NamedTuple):
+    batch: Batch
+    scratch: Floats
+    """(the net's rows and then one for each input of the output layer, WIDTH)"""
+    normal: Floats
+    """(fan-in, fan-in)"""
+    slopes: Floats
+    """(outputs, fan-in)"""
+
+
+@PROJECT.implement
+def solve_outputs(data: Projection, weights: Floats) -> None:
+    """One Newton step on the output layer, in which the loss is quadratic."""
+    batch, scratch, normal, slopes = data.batch, at(data.scratch, 0), data.normal, data.slopes
+    net, last = batch.net, batch.net.blocks[-1]
+    fan_in, values, weighted = last[FAN_IN], row(scratch, last[INPUTS]), row(scratch, net.n_rows)
+    for i in range(fan_in):
+        clear(normal[i])
+        normal[i, i] = batch.penalty[last[OFFSET] + i]
+        for output in range(len(slopes)):
+            slopes[output, i] = normal[i, i] * weights[last[OFFSET] + output * fan_in + i]
+    for index in range(len(batch.tiles)):
+        tile, count = at(batch.tiles[index], 0), columns_used(batch.n_patterns, index * WIDTH)
+        targets = row(tile, 1 + net.n_inputs)
+        SWEEP.call(net.forward, at(weights, 0), tile, scratch, count)
+        measure_loss(net.ranges, False, False, targets, scratch, count)
+        add_dots(row(scratch, last[DELTAS]), len(slopes), values, fan_in, at(slopes, 0), fan_in, count)
+        for i in range(fan_in):
+            for p in range(0, count, LANES):
+                rolled()
+                store(row(weighted, i), p, load(row(values, i), p) * load(row(targets, len(slopes)), p))
+        add_dots(weighted, fan_in, values, fan_in, at(normal, 0), fan_in, count)
+    jitter = _JITTER * normal[0, 0]
+    for i in range(1, fan_in):
+        normal[i, i] += jitter
+    if factor(normal):
+        for output in range(len(slopes)):
+            whiten(normal, slopes[output])
+            unwhiten(normal, slopes[output])
+            start = last[OFFSET] + output * fan_in
+            add_scaled(weights[start : start + fan_in], -1.0, slopes[output])

@@ -1,0 +1,157 @@
+"""The standard and the canonical genetic algorithm."""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from cln.kernels.population import Population, score
+from cln.kernels.random import new_stream
+from cln.methods.evolution.base import Evolutionary
+from cln.methods.evolution.fitness import new_fitness, new_population
+from cln.methods.evolution.generation import COLUMNS, Breeding, Evolution, Room, next_generation
+from cln.methods.evolution.genes import ranges_for
+from cln.methods.evolution.operators import Mutation, Order
+from cln.methods.evolution.selection import ROULETTE, new_wheel
+from cln.methods.method import Stepper, Task
+from cln.networks import checks
+from cln.networks.mlp import MLP
+from cln.networks.objective import Problem
+from cln.networks.rbf import RBF
+from cln.networks.symmetry.layers import MIRRORS, geometry_key, weight_key
+
+MOST_UNITS = 1_000_000
+SELECTIONS = ("tournament", "roulette")
+MUTATIONS = ("step", "redraw", "bounded-step", "bounded-redraw")
+
+
+@dataclass(frozen=True)
+class GA(Evolutionary):
+    """A generational genetic algorithm for RBF nets and MLPs with one hidden layer. An epoch is a generation.
+
+    The starting net is one of the first population, and the run's net is the best so far. A child is a parent, or
+    two spliced between hidden units, in which one unit (or the output biases) may then be mutated.
+
+    population, elites: the number of nets, and of the best that pass to the next generation unchanged.
+    selection: "tournament", the best of `tournament` drawn at random; or "roulette", in proportion to 1 / loss.
+    crossover_rate, mutation_rate: the chance of each, for each child.
+    mutation: "step" moves each gene of a unit by up to a share of its range, the share being log-uniform from
+        `smallest_step` to `largest_step`; "redraw" draws the unit anew. With "bounded-" before either, the unit's
+        first output weight stays between the nearest two among the other units.
+    unit_range: widths are drawn within this factor of the usual initial width, and perceptrons' weights up to this
+        many times their usual initial size. Centres are drawn from the box that holds the inputs.
+    weight_range: output weights are drawn up to this many standard deviations of the targets.
+    paper: Neruda's set-up. Output biases are zero, and the defaults are "roulette" and "redraw" in place of
+        "tournament" and "step".
+    """
+
+    name: ClassVar[str] = "ga"
+    columns: ClassVar[tuple[str, ...]] = COLUMNS
+    _PAPER_MUTATION: ClassVar[str] = "redraw"
+
+    population: int = 50
+    elites: int = 2
+    selection: str | None = None
+    tournament: int = 6
+    crossover_rate: float = 0.7
+    mutation_rate: float = 0.8
+    mutation: str | None = None
+    smallest_step: float = 0.001
+    largest_step: float = 0.3
+    unit_range: float = 3.0
+    weight_range: float = 3.0
+    paper: bool = False
+
+    def __post_init__(self) -> None:
+        self._whole("population", least=2)
+        self._whole("elites", least=0)
+        if self.elites >= self.population:
+            raise ValueError(f"elites must be fewer than the population of {self.population}, not {self.elites}")
+        self._whole("tournament")
+        for name, options in (("selection", SELECTIONS), ("mutation", MUTATIONS)):
+            if getattr(self, name) is not None:
+                checks.choice(name, getattr(self, name), options)
+        self._probability("crossover_rate")
+        self._probability("mutation_rate")
+        self._number("smallest_step")
+        self._number("largest_step", low=self.smallest_step, low_allowed=True)
+        self._number("unit_range", low=1.0, low_allowed=True)
+        self._number("weight_range")
+        if not isinstance(self.paper, bool | np.bool_):
+            raise ValueError(f"paper must be True or False, not {self.paper!r}")
+        object.__setattr__(self, "paper", bool(self.paper))
+
+    def parallel_cost(self, problem: Problem) -> float:
+        architecture = self._architecture(problem)
+        per_output = architecture.n_weights // (architecture.n_inputs + architecture.n_outputs + 1) + 10
+        per_net = 2 * architecture.n_outputs * per_output + 3 * architecture.n_inputs + 25
+        return self.population * len(problem.X) * per_net
+
+    def start(self, task: Task) -> Stepper:
+        objective = task.network_objective
+        architecture = self._architecture(objective.problem)
+        n_units = len(architecture.split(task.search.weights)[0])
+        if self.population * n_units > MOST_UNITS:
+            raise ValueError(
+                f"population times hidden units must be at most {MOST_UNITS}, not {self.population * n_units}"
+            )
+        breeding = self._breeding(objective.problem, architecture)
+        population = new_population(architecture, task.search.weights, self.population, breeding.midpoint)
+        if self.paper:
+            population.biases[:] = 0.0
+        room = Room(
+            parents=Population(
+                population.pool, population.members.copy(), population.biases.copy(), population.losses.copy()
+            ),
+            best=np.empty(self.elites, np.int64),
+            listed=np.empty(len(population.pool), bool),
+            changed=np.empty(self.population, np.int64),
+            new_slots=np.empty(self.population, np.int64),
+            weights=np.empty(task.n_weights),
+        )
+        fitness = score(new_fitness(objective, architecture, population, breeding.midpoint))
+        stream, published = new_stream(task.rng), np.full(1, np.nan)
+        step = next_generation(Evolution(breeding, population, fitness, stream, published, room))
+        return Stepper(step, {**population._asdict(), "stream": stream, "published": published})
+
+    def _breeding(self, problem: Problem, architecture: MLP | RBF) -> Breeding:
+        selection = self.selection or ("roulette" if self.paper else "tournament")
+        mutation = self.mutation or (self._PAPER_MUTATION if self.paper else "step")
+        log_ratio = math.log(self.smallest_step / self.largest_step)
+        return Breeding(
+            self.elites,
+            self.crossover_rate,
+            self.mutation_rate,
+            self.paper,
+            MIRRORS[architecture.activation].offset / 2 if isinstance(architecture, MLP) and not self.paper else 0.0,
+            self._order(architecture),
+            Mutation(mutation.endswith("redraw"), mutation.startswith("bounded"), self.largest_step, log_ratio),
+            ranges_for(problem, architecture, self.unit_range, self.weight_range),
+            new_wheel(self.population, ROULETTE if selection == "roulette" else self.tournament),
+        )
+
+    def _order(self, architecture: MLP | RBF) -> Order:
+        return Order(np.empty(0, np.int64), architecture.n_inputs + 1, 0.0)
+
+
+@dataclass(frozen=True)
+class CanonicalGA(GA):
+    """The GA on nets whose hidden units are in canonical order (Neruda, section 4). Its settings are `GA`'s.
+
+    Units have the signs and the order of `cln.canonical`. Crossover cuts only where the order survives, and a mutated
+    unit moves to its new place.
+
+    paper: as for `GA`, but units are ordered by output weight first and never mirrored, the cut is drawn from the
+        valid ones, and the default mutation is "bounded-redraw", so that units cannot pass each other.
+    """
+
+    name: ClassVar[str] = "canonical-ga"
+    _PAPER_MUTATION: ClassVar[str] = "bounded-redraw"
+
+    def _order(self, architecture: MLP | RBF) -> Order:
+        n_geometry = architecture.n_inputs + 1
+        if self.paper:
+            return Order(weight_key(architecture, n_geometry), n_geometry, 0.0)
+        key = np.concatenate([geometry_key(architecture), n_geometry + np.arange(architecture.n_outputs)])
+        return Order(key, n_geometry, MIRRORS[architecture.activation].sign if isinstance(architecture, MLP) else 0.0)

@@ -1,0 +1,160 @@
+"""One generation of a GA, as the step of the training loop."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Floats, Integers, inner
+from cln.kernels.population import SCORE, Population, mark_listed, output_bias
+from cln.kernels.random import Stream, below, uniform
+from cln.kernels.vectors import copy
+from cln.methods.evolution.genes import Ranges, around, draw_unit
+from cln.methods.evolution.operators import Mutation, Order, choose_cut, mutate, settle, step_size
+from cln.methods.evolution.selection import Wheel, prepare, rank_best, select
+from cln.methods.method import LOSS, MAX_ERROR, OWN_COLUMNS, PASSES, RUNNING, STEP, Search, probe
+
+COLUMNS = ("generation_best", "generation_mean")
+
+
+class Breeding(NamedTuple):
+    elites: int
+    crossover_rate: float
+    mutation_rate: float
+    paper: bool
+    midpoint: float
+    order: Order
+    mutation: Mutation
+    ranges: Ranges
+    wheel: Wheel
+
+
+class Room(NamedTuple):
+    parents: Population
+    best: Integers
+    listed: NDArray[np.bool_]
+    changed: Integers
+    new_slots: Integers
+    weights: Floats
+
+
+class Evolution(NamedTuple):
+    breeding: Breeding
+    population: Population
+    score: Closure
+    stream: Stream
+    published: Floats
+    """(1,): the least loss seen, as the fitness kernel rounds it; NaN until the first population is made."""
+    room: Room
+
+
+@inner
+def _populate(breeding: Breeding, population: Population, stream: Stream) -> None:
+    """Draw all but the first individual, which is the starting net, and put each in order."""
+    pool, members, biases, _ = population
+    ranges = breeding.ranges
+    for individual in range(len(members)):
+        for place in range(members.shape[1]):
+            if individual:
+                draw_unit(ranges, pool[members[individual, place]], stream)
+            settle(breeding.order, pool, members[individual, : place + 1], place)
+        if individual and not breeding.paper:
+            for output in range(biases.shape[1]):
+                biases[individual, output] = ranges.bias_middle[output] + around(stream, ranges.bias_reach[output])
+
+
+@inner(forceinline=True)
+def _splice(parents: Population, head: int, tail: int, cut: int, population: Population, child: int) -> bool:
+    """Make a child with head's bias, and return whether it differs from head."""
+    differences = 0
+    for place in range(parents.members.shape[1]):
+        own, other = parents.members[head, place], parents.members[tail, place]
+        slot = own if place < cut else other
+        population.members[child, place] = slot
+        differences |= slot ^ own
+    for output in range(parents.biases.shape[1]):
+        population.biases[child, output] = parents.biases[head, output]
+    population.losses[child] = parents.losses[head]
+    return differences != 0
+
+
+@inner
+def _breed(breeding: Breeding, population: Population, room: Room, stream: Stream) -> tuple[int, int]:
+    """Replace the population by its children. Return how many of them, and how many units, are new."""
+    pool, members, biases, _ = population
+    parents, n_units = room.parents, members.shape[1]
+    for individual in range(len(members)):
+        _splice(population, individual, individual, 0, parents, individual)
+    mark_listed(members, room.listed)
+    rank_best(parents.losses, room.best)
+    count = prepare(breeding.wheel, parents.losses)
+    n_changed, n_new, free_slot = 0, 0, 0
+    for child in range(len(members)):
+        is_elite = child < breeding.elites
+        head = room.best[child] if is_elite else select(breeding.wheel, count, parents.losses, stream)
+        tail, cut = head, 0
+        if not is_elite and n_units > 1 and uniform(stream) < breeding.crossover_rate:
+            tail = select(breeding.wheel, count, parents.losses, stream)
+            head, tail, cut = choose_cut(breeding.order, pool, parents.members, head, tail, breeding.paper, stream)
+        changed = _splice(parents, head, tail, cut, population, child)
+        if not is_elite and uniform(stream) < breeding.mutation_rate:
+            changed, place = True, below(stream, n_units if breeding.paper else n_units + 1)
+            if place == n_units:
+                size = step_size(breeding.mutation, stream)
+                for output in range(biases.shape[1]):
+                    biases[child, output] += around(stream, size * breeding.ranges.bias_reach[output])
+            else:
+                while room.listed[free_slot]:
+                    free_slot += 1
+                mutate(breeding.mutation, breeding.ranges, pool, members[child], place, free_slot, stream)
+                settle(breeding.order, pool, members[child], place)
+                room.new_slots[n_new] = free_slot
+                n_new, free_slot = n_new + 1, free_slot + 1
+        room.changed[n_changed] = child
+        n_changed += changed
+    return n_changed, n_new
+
+
+@inner
+def _express(population: Population, individual: int, midpoint: float, weights: Floats) -> None:
+    """Write an individual as the weights of a Network."""
+    slots, n_outputs = population.members[individual], population.biases.shape[1]
+    n_geometry = population.pool.shape[1] - n_outputs
+    for place, slot in enumerate(slots):
+        copy(weights[place * n_geometry : (place + 1) * n_geometry], population.pool[slot])
+    for output in range(n_outputs):
+        outgoing = weights[len(slots) * n_geometry + output * (len(slots) + 1) :]
+        outgoing[0] = output_bias(population, individual, output, midpoint)
+        for place, slot in enumerate(slots):
+            outgoing[1 + place] = population.pool[slot, n_geometry + output]
+
+
+@inner
+def _judge(ga: Evolution, search: Search, n_changed: int, n_new: int) -> None:
+    """Score the new individuals. The search holds the best net so far, with the loss that any caller would find."""
+    room, losses, best, total = ga.room, ga.population.losses, 0, 0.0
+    SCORE.call(ga.score, room.changed[:n_changed], room.new_slots[:n_new])
+    search.record[PASSES] += n_changed
+    for individual, loss in enumerate(losses):
+        best, total = individual if loss < losses[best] else best, total + loss
+    search.record[OWN_COLUMNS], search.record[OWN_COLUMNS + 1] = losses[best], total / len(losses)
+    if not losses[best] >= ga.published[0]:
+        _express(ga.population, best, ga.breeding.midpoint, room.weights)
+        loss, max_error = probe(search, room.weights, search.gradient[:0])
+        if loss < search.record[LOSS] or np.isnan(ga.published[0]):
+            copy(search.weights, room.weights)
+            search.record[LOSS], search.record[MAX_ERROR] = loss, max_error
+        ga.published[0] = losses[best]
+
+
+@STEP.implement
+def next_generation(ga: Evolution, search: Search) -> int:
+    if np.isnan(ga.published[0]):
+        _populate(ga.breeding, ga.population, ga.stream)
+        for individual in range(len(ga.room.changed)):
+            ga.room.changed[individual] = individual
+        _judge(ga, search, len(ga.room.changed), np.int64(0))
+    n_changed, n_new = _breed(ga.breeding, ga.population, ga.room, ga.stream)
+    _judge(ga, search, n_changed, n_new)
+    return RUNNING

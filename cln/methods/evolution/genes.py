@@ -1,0 +1,76 @@
+"""A hidden unit as genes: its row of the hidden layer, then its weight in each output. Ranges follow the data."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cln.kernels.activations import ACTIVATIONS
+from cln.kernels.compiler import Floats, inner
+from cln.kernels.random import Stream, uniform
+from cln.networks.architecture import location_and_scale
+from cln.networks.mlp import MLP
+from cln.networks.objective import Problem
+from cln.networks.rbf import RBF
+
+_SQUASHED_SCALE = 2.0  # the net input of a squashed output has the same scale whatever its targets
+
+
+class Ranges(NamedTuple):
+    """Where genes are drawn from: middle +- reach. Steps are measured in reaches, and may leave the range."""
+
+    middle: Floats
+    reach: Floats
+    radial: bool
+    """If so, the range of the width is that of its logarithm."""
+    centre: Floats
+    """The mean input. The range of a perceptron's bias is that of its net input here."""
+    bias_middle: Floats
+    bias_reach: Floats
+
+
+def ranges_for(problem: Problem, architecture: MLP | RBF, unit_range: float, weight_range: float) -> Ranges:
+    """The ranges that the settings of those names give on this data."""
+    X, n = problem.X, architecture.n_inputs
+    typical, outputs = architecture.split(architecture.initial_weights(X, problem.y, np.random.default_rng(0)))
+    centre, spread = location_and_scale(X)
+    if isinstance(architecture, RBF):
+        low, high = X.min(axis=0) / 2, X.max(axis=0) / 2
+        middle, reach = [*(high + low), math.log(typical[0, -1])], [*(high - low), math.log(unit_range)]
+    else:
+        size = unit_range * ACTIVATIONS[architecture.activation].gain * math.sqrt(3.0 / (1 + n))
+        middle, reach = [0.0] * (1 + n), [size, *(size / spread)]
+    squashed = np.isfinite(architecture.limits()).all(axis=1)
+    scale = np.where(squashed, _SQUASHED_SCALE, location_and_scale(problem.y)[1])
+    middle, reach = [*middle, *np.zeros_like(scale)], [*reach, *(weight_range * scale)]
+    return Ranges(np.array(middle), np.array(reach), isinstance(architecture, RBF), centre, outputs[:, 0].copy(), scale)
+
+
+@inner
+def around(stream: Stream, reach: float) -> float:
+    """A number in [-reach, reach)."""
+    return reach * (2.0 * uniform(stream) - 1.0)
+
+
+@inner
+def draw_unit(ranges: Ranges, unit: Floats, stream: Stream) -> None:
+    """Draw as many genes as `unit` has room for."""
+    for gene in range(len(unit)):
+        unit[gene] = ranges.middle[gene]
+    if ranges.radial:
+        unit[len(ranges.centre)] = math.exp(unit[len(ranges.centre)])
+    step_unit(ranges, unit, 1.0, stream)
+
+
+@inner
+def step_unit(ranges: Ranges, unit: Floats, size: float, stream: Stream) -> None:
+    """Move each gene by up to `size` times its reach."""
+    n = len(ranges.centre)
+    for gene in range(len(unit)):
+        step = around(stream, size * ranges.reach[gene])
+        if ranges.radial and gene == n:
+            unit[n] = min(max(abs(unit[n]) * math.exp(step), 1e-150), 1e150)
+            continue
+        unit[gene] += step
+        if not ranges.radial and 0 < gene <= n:  # the unit turns about the data, not about a far-off origin
+            unit[0] -= step * ranges.centre[gene - 1]
