@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cln.storage.names import find_columns
+from cln.storage.tables import read_table
 from cln.studies import keys
 from cln.studies.design import build_architecture
 from cln.studies.problems import Problem, built_in_problem, data_path, proben1
@@ -77,12 +79,15 @@ def _arrays(source: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _read_table(path: Path, entry: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
-    from cln.storage.names import find_columns
-    from cln.storage.tables import read_table
-
     options = {key: entry[key] for key in ("separator", "decimal", "header_line", "encoding") if key in entry}
     ignore, text = keys.as_list(entry.get("ignore", ())), keys.as_list(entry.get("text", ()))
-    table = read_table(path, ignore=ignore, text=text, **options)
+    try:
+        table = read_table(path, ignore=ignore, text=text, **options)
+    except ValueError as error:  # its remedies are command-line options, which here are keys
+        message = str(error)
+        for key in keys.TABLE:
+            message = message.replace(f"--{key.replace('_', '-')}", f"`{key}`")
+        raise ValueError(message) from None
     if not entry.get("target"):
         raise ValueError(f"it needs a `target`, from the columns {', '.join(table.columns)}")
     targets = find_columns(keys.as_list(entry["target"]), list(table.columns), str(path))
