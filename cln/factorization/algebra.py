@@ -70,7 +70,7 @@ def padded(f: np.ndarray, shape: Shape) -> np.ndarray:
 
 def trimmed(f: np.ndarray) -> np.ndarray:
     """A copy of a polynomial that is not zero, without its trailing rows and columns of zeros."""
-    return f[: f.any(axis=1).nonzero()[0][-1] + 1, : f.any(axis=0).nonzero()[0][-1] + 1].copy()
+    return f[: np.nonzero(f.any(axis=1))[0][-1] + 1, : np.nonzero(f.any(axis=0))[0][-1] + 1].copy()
 
 
 def derivatives(f: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
