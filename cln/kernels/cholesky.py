@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from cln.kernels.compiler import Floats, inner
-from cln.kernels.lapack import INT, LETTER, UPPER, fortran
+from cln.kernels.lapack import INT, LETTER, PLAIN, TRANSPOSED, UPPER, fortran
 from cln.kernels.simd import POINTER, at
-
-_PLAIN, _TRANSPOSED = ord("N"), ord("T")
 
 _dpotrf = fortran("cython_lapack", "dpotrf", LETTER, INT, POINTER, INT, INT)
 _dtrsv = fortran("cython_blas", "dtrsv", LETTER, LETTER, LETTER, INT, POINTER, INT, POINTER, INT)
@@ -25,13 +23,13 @@ def factor(matrix: Floats) -> bool:
 @inner
 def whiten(lower: Floats, vector: Floats) -> None:
     """vector = L^-1 vector: a gradient, in coordinates where the metric H is the identity."""
-    _dtrsv(UPPER, _TRANSPOSED, _PLAIN, len(vector), at(lower, 0), len(lower), at(vector, 0), 1)
+    _dtrsv(UPPER, TRANSPOSED, PLAIN, len(vector), at(lower, 0), len(lower), at(vector, 0), 1)
 
 
 @inner
 def unwhiten(lower: Floats, vector: Floats) -> None:
     """vector = L'^-1 vector: a step in those coordinates, as a step in the weights."""
-    _dtrsv(UPPER, _PLAIN, _PLAIN, len(vector), at(lower, 0), len(lower), at(vector, 0), 1)
+    _dtrsv(UPPER, PLAIN, PLAIN, len(vector), at(lower, 0), len(lower), at(vector, 0), 1)
 
 
 class _SerialBlas:

@@ -12,9 +12,9 @@ from numba.extending import get_cython_function_address
 from cln.kernels.compiler import Floats, compiled_call, inner, require
 from cln.kernels.simd import POINTER, at
 
-LETTER, INT = types.int8, types.int32
+LETTER, INT, _REAL = types.int8, types.int32, types.float64
 UPPER = ord("U")  # Fortran sees the lower triangle of a C array as the upper one
-_VECTORS = ord("V")
+PLAIN, TRANSPOSED, _VECTORS = ord("N"), ord("T"), ord("V")
 
 
 @functools.cache
@@ -39,6 +39,13 @@ def fortran(library: str, name: str, *parameters: Any) -> Any:
 
 
 _dsyev = fortran("cython_lapack", "dsyev", LETTER, LETTER, INT, POINTER, INT, POINTER, POINTER, INT, INT)
+_dsyrk = fortran("cython_blas", "dsyrk", LETTER, LETTER, INT, INT, _REAL, POINTER, INT, _REAL, POINTER, INT)
+
+
+@inner
+def gram(matrix: Floats, out: Floats) -> None:
+    """Write the lower triangle of matrix' matrix."""
+    _dsyrk(UPPER, PLAIN, len(out), len(matrix), 1.0, at(matrix, 0), len(out), 0.0, at(out, 0), len(out))
 
 
 def new_eigen_room(order: int) -> Floats:

@@ -115,15 +115,15 @@ def pin(region: Region, weights: Floats, gradient: Floats) -> None:
 
 
 @linked(types.boolean(_INTEGERS, MATRIX, types.float64, MATRIX))
-def factor_pinned(held: Integers, matrix: Floats, damping: float, lower: Floats) -> bool:
-    """Factor the damped matrix with the pinned weights uncoupled from the rest. Return whether that worked."""
+def factor_pinned(held: Integers, matrix: Floats, lower: Floats) -> bool:
+    """Factor the matrix with the pinned weights uncoupled from the rest. Return whether that worked."""
     for i in range(len(matrix)):
         if held[i] == PINNED:
             clear(lower[i, :i])
         else:
             for j in range(i):
                 lower[i, j] = 0.0 if held[j] == PINNED else matrix[i, j]
-        lower[i, i] = matrix[i, i] + damping
+        lower[i, i] = matrix[i, i]
     return factor(lower)
 
 

@@ -64,7 +64,7 @@ def restore(
         for condition in range(len(values)):
             add_scaled(trial, values[condition], region.jacobians[0, condition])
         pin(region, weights, trial)
-        if len(metric) and not factor_pinned(region.held, metric, 0.0, lower):
+        if len(metric) and not factor_pinned(region.held, metric, lower):
             return STALLED, slack
         span(region, lower, 0, 0.0)
         least, square = norm(region.slacks), dot(values, values)

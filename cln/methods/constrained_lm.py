@@ -11,7 +11,7 @@ from cln.kernels.region import PINNED, Region, confine, factor_pinned, lift, red
 from cln.kernels.vectors import clear, dot, norm
 from cln.methods.aleco import ALECO
 from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
-from cln.methods.lm import PROPOSE, Damped, DampedMethod, accept_damped, damping_range
+from cln.methods.lm import PROPOSE, Damped, DampedMethod, accept_damped, damp, damping_range
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
 
 
@@ -39,16 +39,16 @@ def _step(within: _Within, search: Search) -> int:
         search.record[LOSS],
     )
     reduce(region, search.weights, search.gradient, reduced)
-    steepness = norm(reduced)
-    if steepness == 0.0:
+    if norm(reduced) == 0.0:
         return CONVERGED
-    damping, ceiling = damping_range(lm, search, steepness)
+    damping, ceiling = damping_range(lm, None, search, reduced)
     if math.isnan(ceiling) or not consult(wishes, search.weights):
         return DIVERGED
     for i in range(n):
         previous[i] = 0.0 if region.held[i] == PINNED else lm.previous[i]
     while damping < ceiling:
-        if factor_pinned(region.held, matrix, damping, lower):
+        damp(lm, damping)
+        if factor_pinned(region.held, matrix, lower):
             span(region, lower, 0, 0.0)
             lift(region, lower, reduced[:n], gradient)
             confine(region, gradient)

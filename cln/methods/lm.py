@@ -11,6 +11,7 @@ from numba import types
 from cln.kernels.cholesky import factor, unwhiten, whiten
 from cln.kernels.closures import Closure, Interface
 from cln.kernels.compiler import Floats, inner
+from cln.kernels.low_rank import LowRank, measure_low_rank, new_low_rank, solve_low_rank
 from cln.kernels.objective import CURVATURE
 from cln.kernels.vectors import MATRIX, VECTOR, copy, dot, norm, scale
 from cln.methods.method import (
@@ -27,7 +28,7 @@ from cln.methods.method import (
     Task,
 )
 from cln.methods.trial import Trial, accept, attempt, new_trial
-from cln.networks.objective import Problem
+from cln.networks.objective import NetworkObjective, Problem
 
 MOST_WEIGHTS = 10_000
 
@@ -64,23 +65,27 @@ class DampedMethod(Method):
         lm = self.new_damped(task)
         return Stepper(_step(lm), lm.state)
 
-    def new_damped(self, task: Task) -> "Damped":
-        n = task.n_weights
-        if n > MOST_WEIGHTS:
+    def new_damped(self, task: Task, low_rank: LowRank | None = None) -> "Damped":
+        n, objective = task.n_weights, task.objective
+        if n > MOST_WEIGHTS and low_rank is None:
             raise ValueError(
                 f'"{self.name}" holds a matrix of weights by weights, so it takes at most {MOST_WEIGHTS} weights, '
                 f'not {n}: use method="lbfgs"'
             )
         propose, schedule = self.rule(n)
-        damping, previous = np.array([schedule.initial]), np.zeros(n)
-        matrices, vectors = np.empty((2, n, n)), np.empty((2, n))
-        return Damped(task.objective.curvature, propose, schedule, damping, previous, matrices, vectors, new_trial(n))
+        units = objective.problem.weight_units() if isinstance(objective, NetworkObjective) else np.ones(n)
+        stiffness = np.clip(units, 1e-100, 1e100) ** -2.0
+        curvature, order = (objective.curvature, n) if low_rank is None else (low_rank.jacobian, 0)
+        carried = np.array([schedule.initial]), np.zeros(n)
+        room = np.empty(n), np.empty((2, order, order)), np.empty((2, n)), new_trial(n)
+        return Damped(curvature, low_rank, propose, schedule, stiffness, *carried, *room)
 
 
 @dataclass(frozen=True)
 class LM(DampedMethod):
     """Levenberg-Marquardt, for either loss: dw = -(B + mu I)^-1 G. An epoch is one accepted step.
 
+    Where a column of the data is far from unit scale, its weights are damped in units that suit it.
     damping: the first mu. increase, decrease: its factors after a refused and an accepted step.
     radius: no step is longer than this or than the weight vector, which keeps units from saturating at once.
     """
@@ -101,6 +106,12 @@ class LM(DampedMethod):
         schedule = Schedule(self.damping, self.increase, self.decrease, self.radius, sufficient=0.1)
         return _newton(schedule), schedule
 
+    def start(self, task: Task) -> Stepper:
+        objective, n = task.objective, task.n_weights
+        few = isinstance(objective, NetworkObjective) and objective.problem.y.size < min(0.75 * n, MOST_WEIGHTS**2 / n)
+        lm = self.new_damped(task, new_low_rank(task.network_objective.batch) if few else None)
+        return Stepper(_step(lm), lm.state)
+
 
 @PROPOSE.implement
 def _newton(_: Schedule, lower: Floats, gradient: Floats, previous: Floats, dw: Floats) -> None:
@@ -110,10 +121,16 @@ def _newton(_: Schedule, lower: Floats, gradient: Floats, previous: Floats, dw: 
 
 class Damped(NamedTuple):
     curvature: Closure
+    low_rank: LowRank | None
+    """Takes the place of `matrices` and `propose` when "lm" has fewer residuals than weights."""
     propose: Closure
     schedule: Schedule
+    stiffness: Floats
+    """Each weight's share of the damping, which measures it in units that suit the data."""
     damping: Floats
     previous: Floats
+    diagonal: Floats
+    """The undamped matrix's."""
     matrices: Floats
     vectors: Floats
     trial: Trial
@@ -123,31 +140,31 @@ class Damped(NamedTuple):
         return {"damping": self.damping, "previous": self.previous}
 
 
-@inner
-def factor_damped(matrix: Floats, damping: float, lower: Floats) -> bool:
-    for i in range(len(matrix)):
-        copy(lower[i, : i + 1], matrix[i])
-        lower[i, i] += damping
-    return factor(lower)
-
-
-@inner
-def measure_curvature(curvature: Closure, search: Search, matrix: Floats) -> float:
-    """Fill the Gauss-Newton matrix, and return its largest entry."""
-    CURVATURE.call(curvature, search.weights, matrix)
+@inner(forceinline=True)
+def damping_range(lm: Damped, low_rank: LowRank | None, search: Search, gradient: Floats) -> tuple[float, float]:
+    """Measure the curvature. Return the first damping to try, and where to give up, which is NaN after an overflow."""
+    weights = search.weights
+    if low_rank is None:
+        CURVATURE.call(lm.curvature, weights, lm.matrices[0])
+        for i in range(len(weights)):
+            lm.diagonal[i] = lm.matrices[0, i, i]
+    else:
+        measure_low_rank(low_rank, weights, lm.diagonal)
     search.record[PASSES] += 1.0
-    stiffest = 0.0
-    for i in range(len(matrix)):
-        stiffest = max(stiffest, matrix[i, i])
-    return stiffest
+    stiffest, steepness, size = 0.0, 0.0, 0.0
+    for i in range(len(weights)):
+        stiffest = max(stiffest, lm.diagonal[i] / lm.stiffness[i])
+        steepness += gradient[i] / lm.stiffness[i] * gradient[i]
+        size += weights[i] * lm.stiffness[i] * weights[i]
+    steepness, reach = math.sqrt(steepness), max(lm.schedule.radius, math.sqrt(size))
+    damping = max(lm.damping[0], steepness / reach, 1e-14 * stiffest, 1e-300)
+    return damping, 1e20 * max(stiffest, steepness, 1.0) if math.isfinite(steepness + stiffest) else math.nan
 
 
 @inner(forceinline=True)
-def damping_range(lm: Damped, search: Search, steepness: float) -> tuple[float, float]:
-    """Fill the matrix. Return the first damping to try, and where to give up, which is NaN after an overflow."""
-    stiffest = measure_curvature(lm.curvature, search, lm.matrices[0])
-    damping = max(lm.damping[0], steepness / max(lm.schedule.radius, norm(search.weights)), 1e-14 * stiffest)
-    return damping, 1e20 * max(stiffest, steepness, 1.0) if math.isfinite(steepness + stiffest) else math.nan
+def damp(lm: Damped, damping: float) -> None:
+    for i in range(len(lm.diagonal)):
+        lm.matrices[0, i, i] = lm.diagonal[i] + damping * lm.stiffness[i]
 
 
 @inner(forceinline=True)
@@ -158,25 +175,38 @@ def accept_damped(lm: Damped, search: Search, damping: float, dw: Floats) -> Non
     lm.damping[0] = damping * lm.schedule.decrease
 
 
+@inner(forceinline=True)
+def _aim(lm: Damped, low_rank: LowRank | None, gradient: Floats, damping: float, dw: Floats) -> bool:
+    """Write the step for this damping, unless that is too little for a positive-definite matrix."""
+    if low_rank is not None:
+        return solve_low_rank(low_rank, damping, lm.stiffness, gradient, dw)
+    matrix, lower, whitened = lm.matrices[0], lm.matrices[1], lm.vectors[0]
+    damp(lm, damping)
+    for i in range(len(matrix)):
+        copy(lower[i, : i + 1], matrix[i])
+    if not factor(lower):
+        return False
+    copy(whitened, gradient)
+    whiten(lower, whitened)
+    PROPOSE.call(lm.propose, lower, whitened, lm.previous, dw)
+    unwhiten(lower, dw)
+    return True
+
+
 @STEP.implement
 def _step(lm: Damped, search: Search) -> int:
-    matrix, lower, whitened, dw = lm.matrices[0], lm.matrices[1], lm.vectors[0], lm.vectors[1]
-    loss, steepness = search.record[LOSS], norm(search.gradient)
-    if steepness == 0.0:
+    loss, dw = search.record[LOSS], lm.vectors[1]
+    if norm(search.gradient) == 0.0:
         return CONVERGED
-    damping, ceiling = damping_range(lm, search, steepness)
+    damping, ceiling = damping_range(lm, lm.low_rank, search, search.gradient)
     if math.isnan(ceiling):
         return DIVERGED
     while damping < ceiling:
-        if factor_damped(matrix, damping, lower):
-            copy(whitened, search.gradient)
-            whiten(lower, whitened)
-            PROPOSE.call(lm.propose, lower, whitened, lm.previous, dw)
-            promise = -dot(whitened, dw)
-            if not promise > 1e-16 * loss:  # rounding would hide it
+        if _aim(lm, lm.low_rank, search.gradient, damping, dw):
+            promise = -dot(search.gradient, dw)
+            if abs(promise) <= 1e-16 * loss:  # rounding would hide it
                 break
-            unwhiten(lower, dw)
-            if attempt(lm.trial, search, 1.0, dw) < loss - lm.schedule.sufficient * promise:
+            if promise > 0.0 and attempt(lm.trial, search, 1.0, dw) < loss - lm.schedule.sufficient * promise:
                 accept_damped(lm, search, damping, dw)
                 return RUNNING
         damping *= lm.schedule.increase

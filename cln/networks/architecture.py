@@ -52,6 +52,10 @@ class Architecture(ABC):
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         """Random weights (n_weights,) that suit the scale of X (patterns, inputs) and y (patterns, outputs)."""
 
+    def weight_units(self, X: Floats, y: Floats) -> Floats:
+        """(n_weights,): the size that the scale of the data gives each weight; 1 for data of ordinary scale."""
+        return np.ones(self.n_weights)
+
     def check_weights(self, weights: Floats) -> None:  # noqa: B027
         """Raise if these finite weights do not define a function."""
 
@@ -111,6 +115,16 @@ class Architecture(ABC):
             rows[free] *= spread[free, None]
             rows[free, 0] = (centre - np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0.0)))[free]
         return rows
+
+    def _output_units(self, y: Floats) -> Floats:
+        """(outputs, 1): `weight_units` for the output rows."""
+        unsquashed = np.isinf(self.compiled().ranges).any(axis=1)
+        return np.where(unsquashed, unusual(location_and_scale(y)[1]), 1.0)[:, None]
+
+
+def unusual(scales: Floats) -> Floats:
+    """The scales, with 1 for those within a factor of ten of it."""
+    return np.where((scales < 0.1) | (scales > 10.0), scales, 1.0)
 
 
 def location_and_scale(columns: Floats) -> tuple[Floats, Floats]:

@@ -12,7 +12,7 @@ from cln.kernels.activations import ACTIVATIONS
 from cln.kernels.compiler import Floats
 from cln.kernels.net import FROM_TILE, first_free_row, output_deltas_row
 from cln.networks import checks
-from cln.networks.architecture import Architecture, OutputRange, Plan, location_and_scale
+from cln.networks.architecture import Architecture, OutputRange, Plan, location_and_scale, unusual
 
 
 @dataclass(frozen=True)
@@ -69,3 +69,10 @@ class MLP(Architecture):
         matrices[0][:, 1:] /= spread
         matrices[0][:, 0] -= (matrices[0][:, 1:] * centre).sum(axis=1)
         return np.concatenate(matrices, axis=None)
+
+    def weight_units(self, X: Floats, y: Floats) -> Floats:
+        units, (centre, spread) = np.ones(self.n_weights), location_and_scale(X)
+        matrices = self.split(units)
+        matrices[0][:, 1:] /= unusual(np.hypot(centre, spread))
+        matrices[-1] *= self._output_units(y)
+        return units

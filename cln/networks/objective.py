@@ -56,6 +56,10 @@ class Problem:
                 return cls.checked(architecture, inputs[kept], targets[kept], loss, ridge, weights[kept], prefix)
         return cls(architecture, inputs, targets, weights, loss, checks.number("ridge", ridge, low_allowed=True))
 
+    def weight_units(self) -> Floats:
+        every = 1 + len(self.X) // 4096
+        return self.architecture.weight_units(self.X[::every], self.y[::every])
+
     @property
     def pass_cost(self) -> int:
         """About how many multiply-adds a gradient takes."""

@@ -10,7 +10,7 @@ from cln.kernels.compiler import Floats
 from cln.kernels.net import FROM_TILE, first_free_row, output_deltas_row
 from cln.kernels.tiles import WIDTH
 from cln.networks import checks
-from cln.networks.architecture import Architecture, OutputRange, Plan, location_and_scale
+from cln.networks.architecture import Architecture, OutputRange, Plan, location_and_scale, unusual
 
 _NAMED_METRICS = {"euclidean": rbf.EUCLIDEAN, "max": rbf.MAXIMUM}
 
@@ -83,6 +83,13 @@ class RBF(Architecture):
         widths = np.full(self.n_units, 2.0 * radius * max(self.n_units, 1) ** (-1.0 / max(self.n_inputs, 2)))
         rows = self._output_rows(max(self.n_units, 1), y, rng)[:, : 1 + self.n_units]
         return np.concatenate([np.column_stack([centres, widths]), rows], axis=None)
+
+    def weight_units(self, X: Floats, y: Floats) -> Floats:
+        units = np.ones(self.n_weights)
+        geometry, rows = self.split(units)
+        geometry *= unusual(location_and_scale(X)[1].max(keepdims=True))
+        rows *= self._output_units(y)
+        return units
 
 
 def _positive_definite(metric: ArrayLike, n_inputs: int) -> Floats:

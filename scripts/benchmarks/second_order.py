@@ -4,9 +4,9 @@ import subprocess
 import sys
 
 import numpy as np
-from cln.storage.tables import read_table
 
 import cln
+from cln.storage.tables import read_table
 from scripts.benchmarks._timing import best_seconds, one_core
 from scripts.pages import public_data, table
 

@@ -144,7 +144,8 @@ def measure() -> str:
 
 Expected milliseconds to meet the 40-20-40 criterion, failures counted, with the protocol of
 [the paper's tables](reproduction.md), on one core. SciPy is L-BFGS-B with a NumPy gradient. Each peer runs for
-{3 * BUDGET_SECONDS:g} s with the best of four or five settings on that task; cln runs for {2 * BUDGET_SECONDS:g} s with cross-entropy. All settings were chosen on
+{3 * BUDGET_SECONDS:g} s with the best of four or five settings on that task;
+cln runs for {2 * BUDGET_SECONDS:g} s with cross-entropy. All settings were chosen on
 other seeds.
 
 {table(["task", *PEERS, "cln", "lead over the best"], rows)}

@@ -40,9 +40,10 @@ def test_the_minimum_is_that_of_the_stated_loss(method):
     assert run.stop == "converged"
 
 
-@pytest.mark.parametrize(("x_scale", "y_scale"), [(1e-3, 1e-6)])
-def test_unscaled_data_is_fitted(x_scale, y_scale):
-    run = cln.train(MLP, (X + 5) * x_scale, (Y + 10) * y_scale, max_epochs=300)
+@pytest.mark.parametrize(("x_scale", "y_scale"), [(1e3, 1e6), (1e-3, 1e-6), (50.0, 1.0), (1e-4, 1e4)])
+@pytest.mark.parametrize("architecture", [MLP, cln.MLP([2, 30, 1]), cln.RBF(2, 6)])
+def test_unscaled_data_is_fitted(architecture, x_scale, y_scale):
+    run = cln.train(architecture, (X + 5) * x_scale, (Y + 10) * y_scale, max_epochs=300)
     assert run.max_error < 0.1 * y_scale
 
 
@@ -155,7 +156,7 @@ def spoil(array, value):
         ({"loss": "cross-entropy"}, 'needs output="logistic"'),
         ({"model": cln.MLP([2, 1], output="logistic"), "loss": "cross-entropy"}, r"y must lie in \[0, 1\]"),
         ({"model": cln.MLP([2, 2], output="softmax"), "y": X**2, "loss": "cross-entropy"}, "row of y must sum to 1"),
-        ({"model": cln.MLP([2, 3000, 1])}, 'at most 10000 weights.*"lbfgs"'),
+        ({"model": cln.MLP([2, 3000, 1]), "method": "olmam"}, 'at most 10000 weights.*"lbfgs"'),
         ({"ridge": -1}, "ridge must be"),
         ({"max_epochs": 1.5}, "max_epochs must be"),
         ({"target_loss": np.nan}, "target_loss must be"),

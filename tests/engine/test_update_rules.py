@@ -204,3 +204,24 @@ def test_online_updates_on_other_nets(architecture, loss):
         w = w + dw
     run = cln.train(start, X, Y, method, sample_weight=weights, max_epochs=2, **options)
     np.testing.assert_allclose(run.network.weights, w, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "loss"),
+    [
+        (cln.MLP([3, 40, 9, 2], output="softmax"), "cross-entropy"),
+        (cln.MLP([3, 90, 2]), "squared"),
+        (cln.RBF(3, 80, 2), "squared"),
+    ],
+)
+@pytest.mark.parametrize("ridge", [0.0, 0.3])
+def test_lm_takes_the_same_step_with_fewer_residuals_than_weights(architecture, loss, ridge):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(150, 3)), rng.dirichlet([1, 1], 150)
+    options = {"loss": loss, "ridge": ridge, "sample_weight": rng.uniform(0.5, 2, 150)}
+    start = cln.train(architecture, *data, max_epochs=0).network
+    run = cln.train(start, *data, max_epochs=1, **options)
+    matrix = start.gauss_newton(*data, **options) + run.history["damping"][0] * np.eye(architecture.n_weights)
+    step = -np.linalg.solve(matrix, start.loss_and_gradient(*data, **options)[1])
+    assert data[1].size < 0.75 * architecture.n_weights
+    np.testing.assert_allclose(run.network.weights - start.weights, step, atol=1e-9)
