@@ -114,7 +114,7 @@ def pin(region: Region, weights: Floats, gradient: Floats) -> None:
         region.held[i] = PINNED if pinned else LOOSE
 
 
-@linked(types.boolean(_INTEGERS, MATRIX, types.float64, MATRIX))
+@linked(types.boolean(_INTEGERS, MATRIX, MATRIX))
 def factor_pinned(held: Integers, matrix: Floats, lower: Floats) -> bool:
     """Factor the matrix with the pinned weights uncoupled from the rest. Return whether that worked."""
     for i in range(len(matrix)):

@@ -4,6 +4,7 @@ from cln.methods.aleco import ALECO
 from cln.methods.conjugate_gradients import FletcherReeves, PolakRibiere
 from cln.methods.delta_bar_delta import DeltaBarDelta
 from cln.methods.escape import Escape
+from cln.methods.evolution import GA, CanonicalGA, Memetic
 from cln.methods.lbfgs import LBFGS
 from cln.methods.lm import LM
 from cln.methods.lmam import LMAM, OLMAM
@@ -15,15 +16,18 @@ from cln.methods.rprop import RPROP
 
 __all__ = [
     "ALECO",
+    "GA",
     "LBFGS",
     "LM",
     "LMAM",
     "METHODS",
     "OLMAM",
     "RPROP",
+    "CanonicalGA",
     "DeltaBarDelta",
     "Escape",
     "FletcherReeves",
+    "Memetic",
     "Method",
     "Momentum",
     "OnlineMomentum",
