@@ -101,6 +101,18 @@ def to_labels(cells: Sequence[str], name: str, as_written: bool) -> np.ndarray:
     return np.array([labels.get(cell) for cell in cells], dtype=object)
 
 
+def as_learnt(labels: Sequence[object], learnt: Sequence[str]) -> list[object]:
+    """`labels`, with each other spelling of exactly one of `learnt` replaced by it."""
+    spellings: dict[str, list[str]] = {}
+    for label in learnt:
+        spellings.setdefault(fold(label), []).append(label)
+    usual: dict[object, str] = {}
+    for other in set(labels) - set(learnt):
+        if isinstance(other, str) and len(matches := spellings.get(fold(other), [])) == 1:
+            usual[other] = other if _case_may_matter(other, matches[0]) else matches[0]
+    return [usual.get(label, label) for label in labels]
+
+
 def _to_number(cell: str, mark: str | None, grouping_is_clear: bool) -> float:
     plain, grouped = _PLAIN[mark or "."].fullmatch(cell), _GROUPED[mark or "."].fullmatch(cell)
     if _EITHER_WAY.fullmatch(cell) and (mark is None or (grouped and not grouping_is_clear)):

@@ -34,6 +34,7 @@ def read_table(
     columns: Iterable[str] | None = None,
     ignore: Iterable[str] = (),
     text: Iterable[str] = (),
+    numbers: Iterable[str] = (),
     separator: str | None = None,
     decimal: str | None = None,
     header_line: int | None = None,
@@ -42,7 +43,7 @@ def read_table(
     """Read a table with named columns. The index holds each row's line in the file.
 
     Columns of numbers are float64 and the others text; a missing cell is NaN. `columns` picks and names the columns
-    to read, `ignore` leaves some out, and those in `text` are labels even if they look like numbers.
+    to read, `ignore` leaves some out, and those in `text` and `numbers` are read as that, whatever they look like.
     The separator, the decimal mark and the header's line are found from the file unless given. With `header_line=0`
     there is no header, and the columns are named "1", "2", ... A file with two readings raises ValueError.
     """
@@ -56,6 +57,7 @@ def read_table(
         header, start = _header(lines, separator, header_line)
         names = _column_names(header)
         labels = set(find_columns(text, names, "it"))
+        is_text = dict.fromkeys(find_columns(numbers, names, "it"), False) | dict.fromkeys(labels, True)
         if columns is None:
             left_out = set(find_columns(ignore, names, "it"))
             chosen = {name: name for name in names if name not in left_out}
@@ -77,7 +79,8 @@ def read_table(
         kept = {name: cells[name] for name in chosen if columns or name not in unnamed or any(cells[name])}
         mark = _likely_mark([column for name, column in kept.items() if name not in labels], separator)
         values = {
-            chosen[name]: _convert(column, name, rows, name in labels, mark, decimal) for name, column in kept.items()
+            chosen[name]: _convert(column, name, rows, is_text.get(name), mark, decimal)
+            for name, column in kept.items()
         }
         return pd.DataFrame(values, index=pd.Index([row.line for row in rows], name="line"))
 
@@ -220,15 +223,15 @@ def _likely_mark(columns: Sequence[Sequence[str]], separator: str) -> str | None
 
 
 def _convert(
-    cells: Sequence[str], name: str, rows: list[Row], is_text: bool, mark: str | None, decimal: str | None
+    cells: Sequence[str], name: str, rows: list[Row], is_text: bool | None, mark: str | None, decimal: str | None
 ) -> np.ndarray:
     try:
-        if is_text or not holds_numbers(cells):
-            return to_labels(cells, name, as_written=is_text)
+        if is_text or (is_text is None and not holds_numbers(cells)):
+            return to_labels(cells, name, as_written=bool(is_text))
         return to_numbers(cells, mark, decimal)
     except CellError as error:
         advice = ""
-        if "--" not in str(error):
+        if "--" not in str(error) and is_text is None:
             advice = ": correct it, or pass --text for a column of labels, or --ignore to leave the column out"
             if error.row == 0:
                 advice += "; if this line is not data, delete it or set --header-line"

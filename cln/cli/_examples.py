@@ -1,0 +1,116 @@
+"""Deciding what in a table is to be learnt, from what, and saying so."""
+
+import argparse
+import logging
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from cln.cli._reading import reading_options
+from cln.storage.names import find_columns, listed
+from cln.storage.tables import read_table
+
+logger = logging.getLogger("cln")
+
+_ALWAYS_IDENTIFIER = re.compile(r"(^| )(id|uuid|guid|identifier)$|^id ")
+_IDENTIFIER_IF_DISTINCT = re.compile(
+    r"(^| )(no|nr|num|number|key|code|serial)$|^(index|idx|row|record|sample|specimen|case|run|unnamed \d+|#)$|[a-z]id$"
+)
+_STEPPED_QUANTITY = re.compile(
+    r"(^| )(x|t|time|years?|months?|weeks?|days?|hours?|minutes?|seconds?|age|cycles?|angle|temp|temperature)( |$)"
+)
+_ROWS_TO_TELL = 10
+
+
+class Examples(NamedTuple):
+    X: pd.DataFrame
+    y: pd.Series | pd.DataFrame
+    classify: bool
+    targets: list[str]
+
+
+def read_examples(args: argparse.Namespace) -> Examples:
+    table = read_table(args.table, ignore=args.ignore, text=args.text, **reading_options(args))
+    names, where = list(table.columns), f"{args.table}, less any ignored columns," if args.ignore else args.table
+    targets = list(dict.fromkeys(find_columns(args.target, names, where)))
+    wanted = find_columns([*args.keep, *args.increasing, *args.decreasing], names, where)
+    table = _with_targets(table, targets, args.table)
+    y, classify = _targets(table[targets], args.task)
+    X = _inputs(table.drop(columns=targets), set(wanted))
+    if X.columns.empty:
+        raise ValueError(f"{args.table} has no column to learn {listed(map(repr, targets))} from")
+    return Examples(X, y, classify, targets)
+
+
+def _with_targets(table: pd.DataFrame, targets: list[str], path: str) -> pd.DataFrame:
+    lacking = table[targets].isna().any(axis=1)
+    if lacking.all():
+        raise ValueError(f"{path}: no row has a value of {' and '.join(map(repr, targets))}")
+    if lacking.any():
+        lines = table.index[lacking]
+        logger.warning("Leaving out %s with no target, at line %s", counted(len(lines), "row"), listed(lines))
+    return table[~lacking]
+
+
+def _targets(y: pd.DataFrame, task: str | None) -> tuple[Any, bool]:
+    name, text = y.columns[0], [name for name in y if y[name].dtype.kind != "f"]
+    if len(y.columns) > 1 and (text or task == "classification"):
+        raise ValueError("several targets must all be numbers, for regression: fit each column of classes by itself")
+    if text and task == "regression":
+        raise ValueError(f"regression needs numbers, and {name!r} holds labels such as {y[name].iloc[0]!r}")
+    column = y[name]
+    n_values, whole = column.nunique(), not text and bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
+    if len(y.columns) > 1 or task == "regression" or not (text or task or (whole and n_values == 2)):
+        few = task is None and whole and n_values <= 20 and len(y.columns) == 1
+        hint = f" (if its {n_values} whole numbers name classes, pass --task classification)" if few else ""
+        print(f"Task: regression of {listed(map(repr, y.columns))}{hint}")
+        return column if len(y.columns) == 1 else y, False
+    if n_values > max(len(column) / 2, 20):
+        raise ValueError(f"{name!r} has {n_values} different labels in {len(column)} rows, too many to be classes")
+    column = column.astype(np.int64) if whole else column.astype(str)
+    counts = listed(f"{label} ({count})" for label, count in column.value_counts().sort_index().items())
+    print(f"Task: classification of {name!r} into {counted(n_values, 'class')}: {counts}")
+    return column, True
+
+
+def _inputs(X: pd.DataFrame, wanted: set[str]) -> pd.DataFrame:
+    kept = {}
+    for name, column in X.items():
+        if name not in wanted and (reason := _why_useless(name, column, alone=len(X.columns) == 1)):
+            logger.warning("Leaving out column %r: %s (--keep uses it)", name, reason)
+            continue
+        is_text, missing = column.dtype.kind != "f", int(column.isna().sum())
+        kept[name] = column.astype("category") if is_text else column
+        if is_text:
+            labels = sorted(column.dropna().unique())
+            logger.info("Column %r is text, with one input for each common label: %s", name, listed(labels))
+        if missing:
+            treatment = "a label of their own" if is_text else "the mean, and flagged"
+            logger.info("Column %r lacks %s, taken as %s", name, counted(missing, "value"), treatment)
+    return pd.DataFrame(kept, index=X.index)
+
+
+def _why_useless(name: str, column: pd.Series, alone: bool) -> str | None:
+    values = column.dropna()
+    if values.empty:
+        return "it is empty"
+    words = re.sub(r"[\s_.:-]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().casefold()
+    is_text, distinct = values.dtype.kind != "f", values.nunique()
+    if not is_text and not (values % 1 == 0).all():
+        return None
+    if _ALWAYS_IDENTIFIER.search(words):
+        return "its name marks it as an identifier"
+    if len(values) < _ROWS_TO_TELL or distinct <= (0.5 if is_text else 0.9) * len(values):
+        return None
+    if is_text:
+        return f"it has {distinct} different labels in {len(values)} rows, like an identifier"
+    if _IDENTIFIER_IF_DISTINCT.search(words):
+        return "its name and its distinct whole numbers mark it as an identifier"
+    counts_rows = (np.diff(np.unique(values)) == 1).mean() >= 0.9
+    return "it seems to number the rows" if counts_rows and not alone and not _STEPPED_QUANTITY.search(words) else None
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}{'es' if noun.endswith('s') else 's'}"

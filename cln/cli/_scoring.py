@@ -1,0 +1,85 @@
+"""Scoring a model on rows that it has not seen, beside a linear baseline."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import log_loss, r2_score, root_mean_squared_error
+
+from cln.cli._examples import Examples, counted
+
+_PARTS = 5
+_ENOUGH_HELD_OUT = 100
+
+
+class HeldOut(NamedTuple):
+    """Each is (held-out rows, targets); or for classes (held-out rows, classes), as probabilities."""
+
+    actual: np.ndarray
+    predicted: np.ndarray
+    baseline: np.ndarray
+
+
+def hold_out(model: Any, examples: Examples, seed: int) -> HeldOut | None:
+    """Repeat the whole fit without a fifth of the rows, and further fifths until enough rows have been predicted."""
+    X, y = examples.X, examples.y
+    actual = pd.get_dummies(y).to_numpy(float) if examples.classify else y.to_numpy().reshape(len(y), -1)
+    parts = _parts(examples, seed)
+    results: list[tuple[np.ndarray, ...]] = []
+    for part in range(parts.max() + 1):
+        held = parts == part
+        if len(np.unique(actual[~held], axis=0)) < 2 and examples.classify:
+            continue
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about labels and gaps that only this part has
+            fitted = clone(model).fit(X[~held], y[~held])
+            seen, unseen = fitted.network_inputs(X[~held]), fitted.network_inputs(X[held])
+            if examples.classify:
+                linear = LogisticRegression(max_iter=1000).fit(seen, y[~held])
+                both = np.zeros((2, held.sum(), actual.shape[1]))
+                known = np.searchsorted(model.classes_, fitted.classes_)
+                both[:, :, known] = fitted.predict_proba(X[held]), linear.predict_proba(unseen)
+            else:
+                linear = RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=True).fit(seen, y[~held])
+                both = np.reshape([fitted.predict(X[held]), linear.predict(unseen)], (2, held.sum(), -1))
+        results.append((actual[held], *both))
+        if sum(len(result[0]) for result in results) >= _ENOUGH_HELD_OUT:
+            break
+    return HeldOut(*map(np.vstack, zip(*results, strict=True))) if results else None
+
+
+def _parts(examples: Examples, seed: int) -> np.ndarray:
+    """Each row's part. Copies of a row share one, since predicting a row that was fitted proves nothing."""
+    table = pd.concat([examples.X, examples.y], axis=1)
+    group = table.groupby(list(table.columns), dropna=False, observed=True).ngroup().to_numpy()
+    first = np.unique(group, return_index=True)[1]
+    if len(first) < _PARTS:
+        return np.full(len(group), -1)
+    order = np.random.default_rng(seed).permutation(len(first))
+    if examples.classify:
+        order = order[np.argsort(examples.y.to_numpy()[first][order], kind="stable")]
+    return (np.argsort(order) % _PARTS)[group]
+
+
+def summary(held: HeldOut | None, examples: Examples) -> str:
+    if held is None:
+        return "There are too few different rows for a held-out score."
+    rows = {}
+    both = held.predicted, held.baseline
+    if examples.classify:
+        truth, classes = held.actual.argmax(axis=1), range(held.actual.shape[1])
+        rows["accuracy"] = [np.mean(each.argmax(axis=1) == truth) for each in both]
+        rows["log loss"] = [log_loss(truth, each, labels=classes) for each in both]
+    else:
+        for k, name in enumerate(examples.targets):
+            suffix = f" of {name}" if len(examples.targets) > 1 else ""
+            for measure, score in (("RMSE", root_mean_squared_error), ("R2", r2_score)):
+                rows[measure + suffix] = [score(held.actual[:, k], each[:, k]) for each in both]
+    width = max(map(len, rows))
+    lines = [f"Held-out score, on {counted(len(held.actual), 'row')} predicted by a fit that never saw them:"]
+    lines.append(f"  {'':{width}}  {'cln':>10}  {'linear baseline':>15}")
+    lines += [f"  {name:{width}}  {ours:10.4g}  {theirs:15.4g}" for name, (ours, theirs) in rows.items()]
+    return "\n".join(lines)

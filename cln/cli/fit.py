@@ -1,0 +1,75 @@
+"""Fit a model to a table, score it on held-out rows, and save it."""
+
+import argparse
+from typing import Any
+
+from cln.cli._reading import add_reading_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    def columns(group: Any, option: str, help: str, **more: Any) -> None:
+        group.add_argument(option, nargs="+", action="extend", default=[], metavar="COLUMN", help=help, **more)
+
+    parser.add_argument("table", help="a text file with named columns, such as CSV")
+    columns(parser, "--target", "what to predict", required=True)
+    columns(parser, "--ignore", "columns to leave out")
+    columns(parser, "--keep", "columns to use although they look like identifiers")
+    columns(parser, "--text", "columns of labels that look like numbers")
+    parser.add_argument("--task", choices=["regression", "classification"], help="default: inferred from the target")
+    parser.add_argument("--out", metavar="FILE", help="the model to write, such as model.h5")
+    parser.add_argument("--plot", nargs="?", const="fit.png", metavar="FILE", help="draw the fit (default: fit.png)")
+    parser.add_argument("--onnx", metavar="FILE", help="also write the model as ONNX")
+    known = parser.add_argument_group("what you know (it holds for every input)")
+    columns(known, "--increasing", "the prediction never falls as these grow")
+    columns(known, "--decreasing", "the prediction never rises as these grow")
+    known.add_argument("--bounds", nargs=2, type=bound, metavar=("LOW", "HIGH"), help="either may be 'none'")
+    model = parser.add_argument_group("the model")
+    model.add_argument("--hidden", nargs="+", type=int, default=[50], metavar="N", help="units by layer (default: 50)")
+    model.add_argument("--method", default="auto", help="a training method, such as lm or aleco (default: auto)")
+    model.add_argument("--seed", type=int, default=0, help="default: 0")
+    model.add_argument("--jobs", type=int, metavar="N", help="the most threads (default: all cores)")
+    add_reading_arguments(parser)
+
+
+def bound(text: str) -> float | None:
+    return None if text.casefold() == "none" else float(text)
+
+
+def run(args: argparse.Namespace) -> None:
+    from cln.cli._examples import counted, read_examples
+    from cln.cli._files import check_outputs
+    from cln.cli._scoring import hold_out, summary
+    from cln.estimators import Classifier, Regressor
+    from cln.persistence import save
+
+    check_outputs([args.out, args.plot, args.onnx], inputs=[args.table])
+    examples = read_examples(args)
+    print(f"Data: {counted(len(examples.X), 'row')}, {counted(len(examples.X.columns), 'input column')}", flush=True)
+    kind = Classifier if examples.classify else Regressor
+    model = kind(tuple(args.hidden), "tanh", _constraints(args, examples), args.seed, args.jobs, method=args.method)
+    model.fit(examples.X, examples.y)
+    print(f"Model: the mean of {len(model.networks_)} networks on all rows, with ridge {model.ridge_:.3g}")
+    for constraint in model.constraints:
+        print(f"Guaranteed: {constraint}")
+    if args.out:
+        save(model, args.out)
+    print(f"Saved: {args.out}" if args.out else "Not saved: pass --out FILE to keep the model", flush=True)
+    held = hold_out(model, examples, args.seed)
+    print(summary(held, examples))
+
+
+def _constraints(args: argparse.Namespace, examples: Any) -> tuple[Any, ...]:
+    from cln.constraints import Bounded, Monotone
+    from cln.storage.names import find_columns
+
+    outputs = examples.targets if len(examples.targets) > 1 else [None]
+    if examples.classify and (args.increasing or args.decreasing or args.bounds):
+        classes = sorted(examples.y.unique().tolist())
+        if args.bounds or len(classes) != 2:
+            raise ValueError("--increasing and --decreasing need a numeric target or two classes; --bounds, numbers")
+        outputs = classes[1:]
+    constraints: list[Any] = [Bounded(args.bounds[0], args.bounds[1], output) for output in outputs if args.bounds]
+    for increasing, wanted in ((True, args.increasing), (False, args.decreasing)):
+        for name in find_columns(wanted, list(examples.X.columns), "the list of inputs"):
+            constraints += [Monotone(name, increasing, output) for output in outputs]
+    return tuple(constraints)

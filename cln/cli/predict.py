@@ -1,0 +1,66 @@
+"""Predict each row of a table with a fitted model."""
+
+import argparse
+import sys
+from typing import Any
+
+from cln.cli._reading import add_reading_arguments, reading_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a file that `cln fit` or `cln.save` wrote")
+    parser.add_argument("table", help="its columns are matched by name, and others are ignored")
+    parser.add_argument("--out", metavar="FILE", help="the CSV file to write (default: standard output)")
+    parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    add_reading_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    from cln.cli._files import check_outputs
+    from cln.estimators.base import Estimator
+    from cln.persistence import load
+    from cln.storage.atomic import replacing
+    from cln.storage.tables import write_table
+
+    check_outputs([args.out], inputs=[args.model, args.table])
+    model = load(args.model)
+    if not isinstance(model, Estimator):
+        raise ValueError(f"{args.model} holds a {type(model).__name__}, not a fitted Regressor or Classifier")
+    if args.probabilities and not hasattr(model, "predict_proba"):
+        raise ValueError(f"--probabilities needs a classifier, and {args.model} holds a regressor")
+    columns = _predictions(model, _inputs(model, args), args.probabilities)
+    if args.out is None:
+        write_table(sys.stdout, columns)
+        return
+    with replacing(args.out) as aside, aside.open("w", encoding="utf-8", newline="") as file:
+        write_table(file, columns)
+
+
+def _inputs(model: Any, args: argparse.Namespace) -> Any:
+    from cln.storage.cells import as_learnt
+    from cln.storage.tables import read_table
+
+    names, categories = model.columns_.names, model.columns_.categories
+    if not hasattr(model, "feature_names_in_"):
+        table = read_table(args.table, **reading_options(args))
+        if table.shape[1] != len(names):
+            raise ValueError(
+                f"{args.model} was fitted without column names, so {args.table} must have exactly its "
+                f"{len(names)} columns, in order, not {table.shape[1]}"
+            )
+        return table.to_numpy()
+    text, numbers = [names[j] for j in categories], [names[j] for j in model.columns_.numeric]
+    table = read_table(args.table, columns=names, text=text, numbers=numbers, **reading_options(args))
+    for j, learnt in categories.items():
+        table[names[j]] = as_learnt(table[names[j]].tolist(), learnt)
+    return table
+
+
+def _predictions(model: Any, X: Any, probabilities: bool) -> dict[str, Any]:
+    predicted = model.predict(X).reshape(len(X), -1).T
+    numbered = ["prediction"] if len(predicted) == 1 else [f"prediction {k + 1}" for k in range(len(predicted))]
+    columns = dict(zip(model.target_names_ or numbered, predicted, strict=True))
+    if probabilities:
+        labels = list(columns) if model.multilabel_ else model.classes_
+        columns |= {f"P({label})": column for label, column in zip(labels, model.predict_proba(X).T, strict=True)}
+    return columns

@@ -1,0 +1,249 @@
+"""What the regressor and the classifier share."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cln.constraints import Constraint
+from cln.estimators.columns import Columns, as_table
+from cln.estimators.knowledge import Units, constraints_from_tree, constraints_to_tree, scaled
+from cln.estimators.recipe import Recipe
+from cln.estimators.rows import Rows, Scaling, merged
+from cln.kernels.compiler import Floats
+from cln.methods.method import Method
+from cln.networks import MLP, RBF, Network, checks
+from cln.networks.architecture import Architecture
+from cln.storage.atomic import PathLike
+
+
+class Estimator(BaseEstimator):
+    """The mean of a few networks on scaled data. `Regressor` describes the parameters."""
+
+    def __init__(
+        self,
+        hidden: int | Sequence[int] = (50,),
+        activation: str = "tanh",
+        constraints: Sequence[Constraint] = (),
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        *,
+        architecture: str = "mlp",
+        method: str | Method = "auto",
+        ridge: float | str = "auto",
+        n_networks: int = 5,
+        max_epochs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.constraints = constraints
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.architecture = architecture
+        self.method = method
+        self.ridge = ridge
+        self.n_networks = n_networks
+        self.max_epochs = max_epochs
+        self.warm_start = warm_start
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "networks_")
+
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Learn y (rows,) or (rows, outputs) from X (rows, features), which may hold text and NaN.
+
+        A row of `sample_weight` (rows,) 2 counts as two rows. A fit that fails leaves the estimator as it was.
+        """
+        before = dict(vars(self))
+        try:
+            self._fit(X, y, sample_weight, continued=bool(self.warm_start) and self.__sklearn_is_fitted__())
+        except BaseException:
+            self.__dict__ = before
+            raise
+        return self
+
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, continued: bool) -> None:
+        table = as_table(X)
+        validate_data(self, X if hasattr(X, "columns") else table, y, reset=not continued, skip_check_array=True)
+        targets, weight = self._targets(y, _checked_weight(sample_weight, len(table)), continued)
+        if not (kept := weight > 0.0).any():
+            raise ValueError("every row has a weight of zero")
+        table = table[kept]
+        if not continued:
+            self.columns_ = Columns.of(table, list(getattr(self, "feature_names_in_", range(table.shape[1]))))
+        rows = merged(Rows(self.columns_.expand(table, warn=continued), targets[kept], weight[kept]))
+        if not rows.X.shape[1]:
+            raise ValueError("X has nothing to learn from: each of its labels occurs once only")
+        if not continued:
+            self.input_scaling_ = Scaling.of_inputs(rows.X, rows.weight)
+            self.output_scaling_ = self._output_scaling(rows)
+        rows = Rows(self.input_scaling_.apply(rows.X), self.output_scaling_.apply(rows.y), rows.weight)
+
+        recipe = self._recipe(rows)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        starts: Sequence[Architecture | Network] = [recipe.architecture] * checks.whole("n_networks", self.n_networks)
+        if continued:
+            starts = self._continued(recipe.architecture, len(starts))
+        if self.ridge != "auto":
+            self.ridge_ = checks.number('ridge, unless it is "auto",', self.ridge, low_allowed=True)
+            self.search_: dict[str, Floats] = {}
+        elif not continued:
+            self.ridge_, self.search_ = recipe.choose_ridge(rows, rng)
+        runs = recipe.fit(starts, rows, self.ridge_, rng)
+        self.networks_: list[Network] = [run.network for run in runs]
+        self.loss_curves_ = [run.history["loss"].copy() for run in runs]
+        self.n_iter_ = max(run.epochs for run in runs)
+
+    def _recipe(self, rows: Rows) -> Recipe:
+        hidden: Any = (self.hidden,) if np.ndim(self.hidden) == 0 else self.hidden
+        sizes = [checks.whole("each of hidden", size) for size in hidden]
+        n_inputs, n_outputs, output = rows.X.shape[1], rows.y.shape[1], self._output_function()
+        architecture: Architecture
+        if checks.choice("architecture", self.architecture, ("mlp", "rbf")) == "mlp":
+            architecture = MLP([n_inputs, *sizes, n_outputs], self.activation, output)
+        elif len(sizes) == 1:
+            architecture = RBF(n_inputs, sizes[0], n_outputs, output=output)
+        else:
+            raise ValueError(f"an RBF net has one hidden layer, so hidden cannot be {self.hidden!r}")
+        inputs = {j: (i, float(self.input_scaling_.scale[i])) for i, j in enumerate(self.columns_.numeric)}
+        units = Units(self.columns_.names, inputs, self._encode_points, self._output_names(), *self.output_scaling_)
+        max_epochs = None if self.max_epochs is None else checks.whole("max_epochs", self.max_epochs)
+        loss = "squared" if output == "linear" else "cross-entropy"
+        return Recipe(architecture, loss, self.method, scaled(self.constraints, units), max_epochs, self.n_jobs)
+
+    def _continued(self, wanted: Architecture, count: int) -> list[Network]:
+        fitted = self.networks_[0].architecture.to_tree() | {"output_range": None}
+        if fitted != wanted.to_tree() or count != len(self.networks_):
+            raise ValueError("warm_start continues the fitted networks, so their number and shape cannot change")
+        return self.networks_
+
+    def _targets(self, y: Any, weight: Floats, continued: bool) -> tuple[Floats, Floats]:
+        """Note what y is like. Return it as (rows, network outputs), and the rows' final weights."""
+        raise NotImplementedError
+
+    def _output_scaling(self, rows: Rows) -> Scaling:
+        raise NotImplementedError
+
+    def _output_function(self) -> str:
+        raise NotImplementedError
+
+    def _output_names(self) -> Sequence[Any]:
+        raise NotImplementedError
+
+    def network_inputs(self, X: ArrayLike) -> Floats:
+        """X (rows, features) as each of `networks_` takes it: (rows, inputs), encoded and scaled."""
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        table = as_table(X)
+        if table is not X or hasattr(X, "columns") or hasattr(self, "feature_names_in_") or not self._fits(table):
+            validate_data(self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True)
+        return self.input_scaling_.apply(self.columns_.expand(table))
+
+    def _fits(self, table: Any) -> bool:
+        return table.shape[1] == self.n_features_in_
+
+    def _encode_points(self, X: Any) -> Floats:
+        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+            if absent := [name for name in self.columns_.names if name not in X.columns]:
+                raise ValueError(f"it has no column {absent[0]!r}")
+            X = X[self.columns_.names]
+        if not self._fits(table := as_table(X)):
+            raise ValueError(f"it has {table.shape[1]} columns, not {self.n_features_in_}")
+        return self.input_scaling_.apply(self.columns_.expand(table))
+
+    def _outputs(self, X: ArrayLike) -> Floats:
+        """The networks' mean output in the user's units, (rows, network outputs)."""
+        inputs = self.network_inputs(X)
+        first, *others = self.networks_
+        mean = first.predict(inputs, self.n_jobs)
+        if others:
+            for network in others:
+                mean += network.predict(inputs, self.n_jobs)
+            mean /= len(self.networks_)
+            if first.architecture.output_range is not None:  # the sum's rounding may have crossed a bound
+                np.clip(mean, *first.architecture.compiled().ranges.T, out=mean)
+        mean *= self.output_scaling_.scale
+        mean += self.output_scaling_.shift
+        return mean
+
+    def _jacobian(self, X: ArrayLike) -> Floats:
+        """Its derivatives, (rows, network outputs, features); NaN by columns of text."""
+        inputs, numeric = self.network_inputs(X), self.columns_.numeric
+        slopes = np.mean([network.input_jacobian(inputs, self.n_jobs) for network in self.networks_], axis=0)
+        slopes *= self.output_scaling_.scale[:, None] / self.input_scaling_.scale
+        jacobian = np.full((*slopes.shape[:2], self.n_features_in_), np.nan)
+        jacobian[:, :, numeric] = slopes[:, :, : len(numeric)]
+        return jacobian
+
+    def to_tree(self) -> dict[str, Any]:
+        """What `cln.save` writes. docs/estimators.md gives the layout."""
+        check_is_fitted(self)
+        parameters = self.get_params(deep=False) | {
+            "constraints": constraints_to_tree(self.constraints),
+            "method": self.method.to_tree() if isinstance(self.method, Method) else self.method,
+            "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
+        }
+        return {
+            "parameters": parameters,
+            "columns": self.columns_.to_tree(),
+            "input_scaling": self.input_scaling_._asdict(),
+            "output_scaling": self.output_scaling_._asdict(),
+            "networks": {str(index): network.to_tree() for index, network in enumerate(self.networks_)},
+            "loss_curves": {str(index): curve for index, curve in enumerate(self.loss_curves_)},
+            "ridge": self.ridge_,
+            "search": self.search_,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        parameters = dict(tree["parameters"])
+        parameters["constraints"] = constraints_from_tree(parameters["constraints"])
+        if isinstance(parameters["method"], dict):
+            parameters["method"] = Method.from_tree(parameters["method"])
+        if np.ndim(parameters["hidden"]):
+            parameters["hidden"] = tuple(parameters["hidden"].tolist())
+        self = cls(**parameters)
+        self.columns_ = Columns.from_tree(tree["columns"])
+        self.n_features_in_ = len(self.columns_.names)
+        if isinstance(self.columns_.names[0], str):
+            self.feature_names_in_ = np.array(self.columns_.names, object)
+        self.input_scaling_, self.output_scaling_ = Scaling(**tree["input_scaling"]), Scaling(**tree["output_scaling"])
+        self.networks_ = [Network.from_tree(network) for network in tree["networks"].values()]
+        self.loss_curves_ = list(tree["loss_curves"].values())
+        self.n_iter_ = max(map(len, self.loss_curves_))
+        self.ridge_, self.search_ = tree["ridge"], tree["search"]
+        return self
+
+    def to_onnx(self, path: PathLike | None = None) -> Any:
+        """The fitted model as an `onnx.ModelProto`, also written to `path` if one is given. It needs `cln[onnx]`."""
+        from cln.estimators.export import to_onnx
+
+        check_is_fitted(self)
+        return to_onnx(self, path)
+
+
+def _checked_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    given = np.asarray(sample_weight)
+    weight = checks.vector("sample_weight", given if given.ndim else np.full(n_rows, given), n_rows)
+    if weight.min() < 0.0:
+        raise ValueError("sample_weight must not be negative")
+    return weight
+
+
+def given_names(y: Any) -> list[str]:
+    """The names of a DataFrame's columns or of a Series, if they are text."""
+    names: list[Any] = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
+    return names if all(isinstance(name, str) for name in names) else []

@@ -1,0 +1,84 @@
+"""Training rows: repeats merged, columns scaled, and folds dealt."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cln.kernels.compiler import Floats, Integers
+
+N_FOLDS = 5
+
+
+class Rows(NamedTuple):
+    X: Floats
+    y: Floats
+    weight: Floats
+
+    def where(self, chosen: np.ndarray) -> "Rows":
+        return Rows(*(array[chosen] for array in self))
+
+
+def merged(rows: Rows) -> Rows:
+    """The distinct rows, sorted, with weights of mean 1: order, repeats and the unit of weight then do not matter.
+
+    A copy of a row must not validate it. But a row that occurs as often as there are folds is a regular outcome, as in
+    a truth table, so it stays as that many neighbours.
+    """
+    both = np.hstack([rows.X, rows.y]) + 0.0  # -0.0 becomes 0.0
+    both[np.isnan(both)] = np.nan  # one pattern of bits
+    keys = np.ascontiguousarray(both).view(f"V{both.shape[1] * both.itemsize}")[:, 0]
+    _, first, group, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    copies = np.where(counts >= N_FOLDS, N_FOLDS, 1)
+    weight = np.repeat(np.bincount(group, rows.weight) / copies, copies)
+    weight /= weight.max()
+    return rows.where(np.repeat(first, copies))._replace(weight=weight / weight.mean())
+
+
+def deal(rows: Rows, classes: bool, rng: np.random.Generator) -> Integers:
+    """Each row's fold. Every fold gets its share of each class or range of targets, and one copy of a regular row."""
+    is_new = np.r_[True, (np.nan_to_num(rows.X[1:]) != np.nan_to_num(rows.X[:-1])).any(axis=1)]
+    is_new[1:] |= (rows.y[1:] != rows.y[:-1]).any(axis=1)
+    chance = rng.random(len(is_new))[np.cumsum(is_new) - 1]
+    if classes:
+        stratum = rows.y @ np.arange(1.0, rows.y.shape[1] + 1)
+    else:
+        stratum = np.searchsorted(np.sort(rows.y[:, 0]), rows.y[:, 0]) // (2 * N_FOLDS)
+    folds = np.empty(len(chance), np.int64)
+    folds[np.lexsort((chance, stratum))] = np.arange(len(chance)) % N_FOLDS
+    return folds
+
+
+class Scaling(NamedTuple):
+    """scaled = (value - shift) / scale"""
+
+    shift: Floats
+    scale: Floats
+
+    @classmethod
+    def of(cls, columns: Floats, weight: Floats) -> "Scaling":
+        """The weighted mean and standard deviation of what is not NaN. A constant column has scale 1."""
+        known = ~np.isnan(columns)
+        values = np.where(known, columns, 0.0)
+        size = np.maximum(np.abs(values).max(axis=0), np.finfo(float).tiny)
+        values /= size  # squares of huge values would overflow
+        shares = known * weight[:, None]
+        shares /= np.maximum(shares.sum(axis=0), np.finfo(float).tiny)
+        first = values[known.argmax(axis=0), np.arange(values.shape[1])]
+        mean = first + ((values - first) * shares).sum(axis=0)  # exact for a constant
+        deviation = np.sqrt((np.square(values - mean) * shares).sum(axis=0))
+        return cls(mean * size, np.where(deviation > 1e-14, deviation * size, 1.0))
+
+    @classmethod
+    def of_inputs(cls, columns: Floats, weight: Floats) -> "Scaling":
+        """As `of`, but two values end up 2 apart, however rare one is: a rare flag must not be cheap to fit."""
+        shift, scale = cls.of(columns, weight)
+        low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
+        two_valued = ~((columns > low) & (columns < high)).any(axis=0) & (low < high)
+        return cls(shift, np.where(two_valued, np.maximum(0.5 * high - 0.5 * low, scale), scale))
+
+    def apply(self, columns: Floats) -> Floats:
+        """Scaled, with the mean in place of NaN."""
+        scaled = np.subtract(columns, self.shift, order="C")
+        scaled /= self.scale
+        np.copyto(scaled, 0.0, where=np.isnan(scaled))
+        return scaled
