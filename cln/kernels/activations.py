@@ -9,7 +9,7 @@ from cln.kernels.elementary import begin_exp, begin_logistic, begin_tanh, finish
 from cln.kernels.simd import LANES, POINTER, Lanes, Pointer, fma, load, registers, rolled, store
 from cln.kernels.tiles import WIDTH, row
 
-LOGISTIC, _TANH, _GAUSSIAN = range(3)
+LOGISTIC, _TANH, _GAUSSIAN, EXP = range(4)  # EXP serves softmax and RBF units
 
 
 class Activation(NamedTuple):
@@ -38,7 +38,7 @@ def _activate_row(code: int, sums: Pointer, values: Pointer, count: int) -> None
         elif code == _TANH:
             scales[lane], rest = begin_tanh(z)
         else:
-            scales[lane], rest = begin_exp(-z * z)
+            scales[lane], rest = begin_exp(-z * z if code == _GAUSSIAN else z)
         store(values, lane * LANES, rest)
     for lane in range(count // LANES):
         rolled()
@@ -63,7 +63,7 @@ def activate(code: int, sums: Pointer, values: Pointer, n_rows: int, count: int)
             _activate_row(_TANH, row(sums, index), row(values, index), count)
     else:
         for index in range(n_rows):
-            _activate_row(_GAUSSIAN, row(sums, index), row(values, index), count)
+            _activate_row(_GAUSSIAN if code == _GAUSSIAN else EXP, row(sums, index), row(values, index), count)
 
 
 @inner(forceinline=True)

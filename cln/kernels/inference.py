@@ -4,7 +4,7 @@ from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, inner, kernel
 from cln.kernels.net import INPUT_SWEEP, SWEEP, Net
 from cln.kernels.outputs import activate_outputs, seed_output
-from cln.kernels.simd import Pointer, at
+from cln.kernels.simd import Pointer, at, rolled
 from cln.kernels.threads import Team, share, shared_out
 from cln.kernels.tiles import WIDTH, columns_used, count_tiles, load_inputs, row
 
@@ -24,9 +24,18 @@ def _forward(net: Net, weights: Pointer, X: Floats, first: int, scratch: Pointer
 
 @inner
 def _unload(rows: Pointer, n_rows: int, out: Pointer, step: int, n_patterns: int) -> None:
-    for index in range(n_rows):
-        for p in range(min(WIDTH, n_patterns)):
-            out[p * step + index] = rows[index * WIDTH + p]
+    count = min(WIDTH, n_patterns)
+    for first in range(0, n_rows, 4):  # four at a time: memory is written nearly in order, in loops that are long
+        if first + 4 <= n_rows:
+            for p in range(count):
+                rolled()
+                for index in range(first, first + 4):
+                    out[p * step + index] = rows[index * WIDTH + p]
+        else:
+            for index in range(first, n_rows):
+                for p in range(count):
+                    rolled()
+                    out[p * step + index] = rows[index * WIDTH + p]
 
 
 @shared_out

@@ -8,7 +8,7 @@ import math
 
 from numba import types
 
-from cln.kernels.activations import LOGISTIC, activate
+from cln.kernels.activations import EXP, LOGISTIC, activate
 from cln.kernels.compiler import Floats, inner, linked
 from cln.kernels.elementary import exp, log1p, logistic, softplus
 from cln.kernels.simd import (
@@ -66,18 +66,23 @@ def activate_outputs(ranges: Floats, softmax: bool, scratch: Pointer, count: int
 @inner(forceinline=True)
 def _softmax(sums: Pointer, outputs: Pointer, n_outputs: int, count: int) -> None:
     for column in range(0, count, LANES):
-        top, mass = load(sums, column), spread(0.0)
+        top = load(sums, column)
         for p in range(column, n_outputs * WIDTH, WIDTH):
             rolled()
             top = at_least(load(sums, p), top)
         for p in range(column, n_outputs * WIDTH, WIDTH):
             rolled()
             store(sums, p, load(sums, p) - top)
-            store(outputs, p, exp(load(sums, p)))
-            mass += load(outputs, p)
+    activate(EXP, sums, outputs, n_outputs, count)
+    for column in range(0, count, LANES):
+        mass = spread(0.0)
         for p in range(column, n_outputs * WIDTH, WIDTH):
             rolled()
-            store(outputs, p, load(outputs, p) / mass)
+            mass += load(outputs, p)
+        share = 1.0 / mass
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            rolled()
+            store(outputs, p, load(outputs, p) * share)
 
 
 @inner(forceinline=True)

@@ -5,11 +5,11 @@ Centres and widths form the first block, as units that see only the bias input. 
 
 from typing import NamedTuple
 
+from cln.kernels.activations import EXP, activate
 from cln.kernels.compiler import Floats, Integers, inner
-from cln.kernels.elementary import exp
 from cln.kernels.net import DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP, UNITS
 from cln.kernels.products import combine, net_inputs
-from cln.kernels.simd import LANES, Pointer, at, at_least, at_most, fma, if_less, load, spread, store
+from cln.kernels.simd import LANES, Pointer, at, at_least, fma, if_less, load, rolled, spread, store
 from cln.kernels.tiles import WIDTH, fill_row, row
 
 EUCLIDEAN, MAXIMUM, INNER_PRODUCT = range(3)
@@ -23,7 +23,7 @@ class Units(NamedTuple):
     n_inputs: int
     n_units: int
     exponents: int
-    """The first of the rows that hold each unit's q."""
+    """The first of the rows that hold each unit's -q."""
     pulls: int
     """The first of the rows that hold the derivative by each unit's value."""
     mapped: int
@@ -55,12 +55,13 @@ def _mapped(rbf: Units, centre: Pointer, tile: Pointer, scratch: Pointer) -> tup
 def unit_values(
     rbf: Units, unit: Pointer, tile: Pointer, scratch: Pointer, exponents: Pointer, values: Pointer, count: int
 ) -> None:
-    """One unit's row of q and row of exp(-q), which may be the same row. `unit` is its centre, then its width."""
+    """One unit's row of -q and row of exp(-q), which may be the same row. `unit` is its centre, then its width."""
     inputs, sharpness = row(tile, 1), 1.0 / (unit[rbf.n_inputs] * unit[rbf.n_inputs])
     mapped, mapped_centre = _mapped(rbf, unit, tile, scratch)
     for p in range(0, count, LANES):
         square = spread(0.0)
         for i in range(rbf.n_inputs):
+            rolled()
             gap = load(inputs, i * WIDTH + p) - unit[i]
             if rbf.metric == EUCLIDEAN:
                 square = fma(gap, gap, square)
@@ -68,9 +69,8 @@ def unit_values(
                 square = at_least(gap * gap, square)
             else:
                 square = fma(gap, load(mapped, i * WIDTH + p) - mapped_centre[i], square)
-        store(exponents, p, at_most(square * sharpness, 1e3))  # past this exp(-q) is 0, and 0 * q must stay 0
-    for p in range(0, count, LANES):
-        store(values, p, exp(-load(exponents, p)))
+        store(exponents, p, at_least(square * -sharpness, -1e3))  # past this exp(-q) is 0, and 0 * q must stay 0
+    activate(EXP, exponents, values, 1, count)
 
 
 @SWEEP.implement
@@ -96,13 +96,15 @@ def backward(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, coun
         per_width = 1.0 / unit[n]
         for p in range(0, count, LANES):
             pull = load(pulls, u * WIDTH + p) * load(values, p) * (2.0 * per_width)
-            store(deltas, n * WIDTH + p, pull * load(exponents, p))
+            store(deltas, n * WIDTH + p, -pull * load(exponents, p))
             pull *= per_width
             farthest = spread(0.0)
             if rbf.metric == MAXIMUM:
                 for i in range(n):
+                    rolled()
                     farthest = at_least(abs(load(mapped, i * WIDTH + p) - mapped_centre[i]), farthest)
             for i in range(n):
+                rolled()
                 gap = load(mapped, i * WIDTH + p) - mapped_centre[i]
                 delta = pull * gap
                 if rbf.metric == MAXIMUM:  # only the first of the farthest coordinates counts
@@ -119,5 +121,6 @@ def to_inputs(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, out
         for p in range(0, count, LANES):
             slope = spread(0.0)
             for u in range(rbf.n_units):
+                rolled()
                 slope -= load(row(deltas, u * (rbf.n_inputs + 1) + i), p)
             store(row(out, i), p, slope)

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numba
@@ -87,9 +87,9 @@ def allowed_threads(n_jobs: int | None) -> int:
     cores = numba.config.NUMBA_NUM_THREADS
     if n_jobs is None or n_jobs == -1:
         return min(cores, len(os.sched_getaffinity(0))) if hasattr(os, "sched_getaffinity") else cores
-    if not isinstance(n_jobs, int) or n_jobs < 1:
+    if not isinstance(n_jobs, int | np.integer) or n_jobs < 1:
         raise ValueError(f"n_jobs must be a positive integer, -1 or None, not {n_jobs!r}")
-    return min(cores, n_jobs)
+    return min(cores, int(n_jobs))
 
 
 class _Pool:
@@ -105,11 +105,17 @@ class _Pool:
 _pool = _Pool()
 
 
-@contextmanager
-def threads(n_jobs: int | None, cost: float) -> Iterator[Team]:
+def threads(n_jobs: int | None, cost: float) -> AbstractContextManager[Team]:
     """A team for parallel regions of `cost` multiply-adds each: as many threads as are allowed and worth waking."""
-    size = min(allowed_threads(n_jobs), int(cost // WORTH_A_THREAD))
-    if size < 2 or not _pool.lock.acquire(blocking=False):
+    size = int(cost // WORTH_A_THREAD)
+    if size > 1 or n_jobs is not None:
+        size = min(size, allowed_threads(n_jobs))
+    return _pooled(size) if size > 1 else nullcontext(team_of(1))
+
+
+@contextmanager
+def _pooled(size: int) -> Iterator[Team]:
+    if not _pool.lock.acquire(blocking=False):
         yield team_of(1)
         return
     with ExitStack() as undo:

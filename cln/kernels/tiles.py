@@ -18,8 +18,13 @@ def new_rows(*shape: int) -> Floats:
     """Uninitialised rows, of shape (*shape, WIDTH), that start on a cache line."""
     size = WIDTH * math.prod(shape)
     room = np.empty(size + 8)
-    skip = -room.ctypes.data // 8 % 8
+    skip = _numbers_to_next_line(room)
     return room[skip : skip + size].reshape(*shape, WIDTH)
+
+
+@kernel
+def _numbers_to_next_line(room: Floats) -> int:
+    return -np.int64(room.ctypes.data) // 8 % 8  # several times quicker than asking from Python
 
 
 def as_tiles(X: Floats, y: Floats, sample_weight: Floats) -> Floats:

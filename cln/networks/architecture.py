@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from cln.kernels.closures import Closure
+from cln.kernels.columns import describe
 from cln.kernels.compiler import Floats
 from cln.kernels.net import FAN_IN, OFFSET, UNITS, Net
 from cln.networks import checks
@@ -61,7 +62,7 @@ class Architecture(ABC):
 
     def penalised(self) -> Floats:
         """(n_weights,): 1 where ridge applies, and 0 for biases, centres and widths."""
-        return _penalised(self)
+        return self._prepared.penalised
 
     def limits(self) -> Floats:
         """(outputs, 2): the least and the greatest value of each output, which may be infinite."""
@@ -70,10 +71,18 @@ class Architecture(ABC):
         return np.clip(_range_matrix(given, self.n_outputs), *natural)
 
     def compiled(self) -> Net:
-        return _compiled(self)
+        return self._prepared.net
 
     def compiled_to_inputs(self) -> Closure:
-        return _compiled_to_inputs(self)
+        return self._prepared.to_inputs
+
+    @functools.cached_property
+    def _prepared(self) -> "_Prepared":
+        return _prepare(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Compiled parts hold addresses, which mean nothing in another process."""
+        return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     def to_tree(self) -> dict[str, Any]:
         tree = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
@@ -118,6 +127,8 @@ class Architecture(ABC):
 
     def _output_units(self, y: Floats) -> Floats:
         """(outputs, 1): `weight_units` for the output rows."""
+        if self.output != "linear":
+            return np.ones((self.n_outputs, 1))
         unsquashed = np.isinf(self.compiled().ranges).any(axis=1)
         return np.where(unsquashed, unusual(location_and_scale(y)[1]), 1.0)[:, None]
 
@@ -129,13 +140,10 @@ def unusual(scales: Floats) -> Floats:
 
 def location_and_scale(columns: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and standard deviation. A constant column's scale is its size, or 1."""
-    size = np.abs(columns).max(axis=0)
-    size[size == 0.0] = 1.0
-    scaled = columns / size  # squares of huge values would overflow
-    mean = scaled.sum(axis=0) / len(columns)
-    scaled -= mean
-    deviation = np.sqrt(np.einsum("pi,pi->i", scaled, scaled) / len(columns))
-    return mean * size, np.where(deviation > 1e-12, deviation * size, np.maximum(size, 1.0))
+    patterns, (means, scales) = np.ascontiguousarray(columns).view(), np.empty((2, columns.shape[1]))
+    patterns.setflags(write=False)
+    describe(patterns, means, scales)
+    return means, scales
 
 
 def _range_matrix(output_range: OutputRange, n_outputs: int) -> Floats:
@@ -155,23 +163,29 @@ def _simplest(side: Floats) -> Limit:
     return limits[0] if len(set(limits)) == 1 else limits
 
 
-@functools.lru_cache(256)
-def _compiled(architecture: Architecture) -> Net:
-    kernels, data, n_rows = architecture.plan()
-    forward, backward, softmax = kernels.forward(data), kernels.backward(data), architecture.output == "softmax"
-    return Net(forward, backward, data.blocks, architecture.limits(), softmax, architecture.n_inputs, n_rows)
+class _Prepared:
+    """An architecture's compiled parts, each made on first use."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        self._architecture, self._plan = architecture, architecture.plan()
+
+    @functools.cached_property
+    def net(self) -> Net:
+        architecture, (kernels, data, n_rows) = self._architecture, self._plan
+        forward, backward, softmax = kernels.forward(data), kernels.backward(data), architecture.output == "softmax"
+        return Net(forward, backward, data.blocks, architecture.limits(), softmax, architecture.n_inputs, n_rows)
+
+    @functools.cached_property
+    def to_inputs(self) -> Closure:
+        return self._plan.kernels.to_inputs(self._plan.data)
+
+    @functools.cached_property
+    def penalised(self) -> Floats:
+        mask = np.ones(self._architecture.n_weights)
+        for block in self._plan.data.blocks:
+            mask[block[OFFSET] : block[OFFSET] + block[UNITS] * block[FAN_IN] : block[FAN_IN]] = 0.0
+        mask.setflags(write=False)
+        return mask
 
 
-@functools.lru_cache(256)
-def _compiled_to_inputs(architecture: Architecture) -> Closure:
-    kernels, data, _ = architecture.plan()
-    return kernels.to_inputs(data)
-
-
-@functools.lru_cache(256)
-def _penalised(architecture: Architecture) -> Floats:
-    mask = np.ones(architecture.n_weights)
-    for block in architecture.plan().data.blocks:
-        mask[block[OFFSET] : block[OFFSET] + block[UNITS] * block[FAN_IN] : block[FAN_IN]] = 0.0
-    mask.flags.writeable = False
-    return mask
+_prepare = functools.lru_cache(256)(_Prepared)  # equal architectures share one

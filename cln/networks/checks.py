@@ -7,6 +7,7 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cln.kernels.columns import all_finite
 from cln.kernels.compiler import Floats
 
 
@@ -21,10 +22,10 @@ def finite_array(name: str, value: ArrayLike) -> Floats:
         raise ValueError(f"{name} must be a dense, rectangular array of real numbers: {error}") from None
     if given is not value and isinstance(value, np.ndarray) and np.ma.is_masked(value):
         raise ValueError(f"{name} has masked values; fill or remove them")
-    if not np.isfinite(array).all():
+    array.setflags(write=False)
+    if not all_finite(array.ravel()):
         place = tuple(int(index) for index in np.argwhere(~np.isfinite(array))[0])
         raise ValueError(f"{name} contains {'NaN' if np.isnan(array[place]) else 'infinity'} at index {list(place)}")
-    array.flags.writeable = False
     return array
 
 

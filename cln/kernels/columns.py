@@ -1,0 +1,37 @@
+"""Looks at a matrix of patterns that NumPy would take several calls, and temporary arrays, to make."""
+
+import math
+
+from cln.kernels.compiler import Floats, kernel
+from cln.kernels.simd import at, rolled
+
+
+@kernel(reorder=True)
+def all_finite(values: Floats) -> bool:
+    """For a flat array."""
+    nothing = 0.0
+    for i in range(len(values)):
+        nothing += 0.0 * values[i]
+    return nothing == 0.0
+
+
+@kernel
+def describe(patterns: Floats, means: Floats, scales: Floats) -> None:
+    """Write each column's mean and standard deviation. A constant column's scale is its size, or 1."""
+    n_patterns, n_columns = patterns.shape
+    for column in range(n_columns):
+        values, size, mean, variance = at(patterns, column), 1e-300, 0.0, 0.0
+        places = range(0, n_patterns * n_columns, n_columns)
+        for p in places:
+            rolled()
+            size = max(size, abs(values[p]))
+        shrink = 1.0 / size  # squares of huge values would overflow
+        for p in places:
+            rolled()
+            mean += values[p] * shrink
+        mean /= n_patterns
+        for p in places:
+            rolled()
+            variance += (values[p] * shrink - mean) ** 2
+        deviation = math.sqrt(variance / n_patterns)
+        means[column], scales[column] = mean * size, deviation * size if deviation > 1e-12 else max(size, 1.0)
