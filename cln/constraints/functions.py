@@ -106,18 +106,17 @@ class Maximize(OwnCondition):
 class Functions:
     """Several functions, verified and stacked as a closure of CONDITIONS that is valid while this object lives."""
 
-    def __init__(self, conditions: Sequence[OwnCondition], scales: Sequence[float], weights: Floats) -> None:
+    def __init__(self, conditions: Sequence[OwnCondition], weights: Floats) -> None:
         self.samples = [each.verify(weights) for each in conditions]
         counts = [len(values) for values, _ in self.samples]
         self.owner = np.repeat(np.arange(len(counts)), counts)
-        self.scales = np.repeat(scales, counts)
         given, values, jacobian = weights.copy(), np.empty(sum(counts)), np.empty((sum(counts), len(weights)))
 
         def fill() -> None:
             start = 0
-            for each, count, scale in zip(conditions, counts, scales, strict=True):
+            for each, count in zip(conditions, counts, strict=True):
                 rows = slice(start, start := start + count)
-                values[rows], jacobian[rows] = (part / scale for part in each.at(given, count))
+                values[rows], jacobian[rows] = each.at(given, count)
 
         self._fill = fill
         self.closure = from_python(Callback(id(fill), given, values, jacobian))

@@ -48,30 +48,28 @@ class Knowledge:
             self.identity += [table.X, table.wanted]
         self._targets = self.wishes = None
         if targets := of_kind(Target, constraints):
-            self._targets = Functions(targets, [each.tolerance / TOLERANCE for each in targets], weights)
-            self._add(self._targets.closure, [targets[k] for k in self._targets.owner], self._targets.scales)
+            self._targets = Functions(targets, weights)
+            owners = [targets[k] for k in self._targets.owner]
+            self._add(self._targets.closure, owners, np.ones(len(owners)))
         if wishes := of_kind(Maximize, constraints):
-            self.wishes = Functions(wishes, [1.0] * len(wishes), weights)
+            self.wishes = Functions(wishes, weights)
         for functions in filter(None, (self._targets, self.wishes)):
             self.identity += [part.tobytes() for sample in functions.samples for part in sample]
+        self.gains = TOLERANCE / np.array([each.tolerance for each in self._owners])
+        """For each condition, what brings its tolerance to TOLERANCE."""
 
     def _add(self, conditions: Closure, owners: Sequence[AtPoints | Target], scales: Floats) -> None:
         self._conditions = both(Pair(self._conditions, conditions, len(self._owners))) if self._owners else conditions
         self._owners += owners
         self._scales = np.concatenate([self._scales, scales])
 
-    @property
-    def looseness(self) -> Floats:
-        """For each condition, its tolerance over the usual one. Its value is divided by that."""
-        return np.array([each.tolerance for each in self._owners]) / TOLERANCE
-
-    def region(self, conditions: bool) -> Region:
-        """The weights that the signs, and if asked the conditions, allow; with fresh scratch."""
-        return new_region(self.limits, self._conditions, len(self._owners) if conditions else 0)
+    def region(self, gains: Floats) -> Region:
+        """The weights that are allowed, with fresh scratch. With no `gains`, only their signs are limited."""
+        return new_region(self.limits, self._conditions, gains)
 
     def met_by(self, weights: Floats) -> bool:
         """Whether `weights` meet every Through, Slope and Target."""
-        return bool((self._errors(weights) <= TOLERANCE).all())
+        return bool((self._errors(weights) * self.gains <= TOLERANCE).all())
 
     def _errors(self, weights: Floats) -> Floats:
         values = np.empty(len(self._owners))
@@ -81,7 +79,7 @@ class Knowledge:
 
     def outcomes(self, weights: Floats) -> tuple[Outcome, ...]:
         """How `weights` stand with each constraint, measured anew."""
-        all_errors, outcomes = self._errors(weights), []
+        errors, outcomes = self._errors(weights), []
         for each in self.constraints:
             if isinstance(each, Monotone):
                 holds = (violation := each.violation(self.architecture, weights)) == 0.0
@@ -89,7 +87,7 @@ class Knowledge:
                 holds = (violation := each.violation(self.architecture)) == 0.0
             else:
                 own = np.array([owner is each for owner in self._owners], bool)
-                errors = all_errors[own]
-                violation, holds = (errors * self._scales[own]).max(initial=0.0), bool((errors <= TOLERANCE).all())
+                violation = (errors * self._scales)[own].max(initial=0.0)
+                holds = bool((errors * self.gains <= TOLERANCE)[own].all())
             outcomes.append(Outcome(str(each), float(violation), holds))
         return tuple(outcomes)

@@ -120,11 +120,10 @@ class PointTable(NamedTuple):
         return f"point {row - np.searchsorted(self.owner, owner)} of {self.constraints[owner]}"
 
     def scales(self, problem: Problem) -> Floats:
-        """What each error is divided by: the data's spread, unless rounding is too coarse, and more if tolerated."""
+        """What each error is divided by: the data's spread, unless rounding at that point is too coarse."""
         x_spread, y_spread = location_and_scale(problem.X)[1], location_and_scale(problem.y)[1]
         spread = y_spread[self.output] / np.where(self.feature == NO_FEATURE, 1.0, x_spread[self.feature])
-        looseness = np.array([each.tolerance / TOLERANCE for each in self.constraints])
-        return np.maximum(spread, 1e-4 * np.abs(self.wanted)) * looseness[self.owner]
+        return np.maximum(spread, 1e-4 * np.abs(self.wanted))
 
     def compiled(self, problem: Problem, scales: Floats) -> Closure:
         """A closure of CONDITIONS, for errors over `scales`."""

@@ -16,7 +16,7 @@ from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers, inner, linked
 from cln.kernels.conditions import CONDITIONS
 from cln.kernels.constrained_step import project_out
-from cln.kernels.vectors import MATRIX, VECTOR, add_scaled, clear, copy, dot, norm, normalise
+from cln.kernels.vectors import MATRIX, VECTOR, add_scaled, clear, copy, dot, norm, normalise, scale
 
 TOLERANCE = 1e-8
 """The largest value of a condition that is met."""
@@ -32,6 +32,8 @@ class Region(NamedTuple):
     limits: Floats
     """(2, weights): the least and the greatest value of each weight, which are zero or infinite."""
     conditions: Closure
+    gains: Floats
+    """What each condition is multiplied by, so that one TOLERANCE serves all."""
     values: Floats
     """(2, conditions): at the current point, and at a trial point."""
     jacobians: Floats
@@ -48,27 +50,30 @@ class Region(NamedTuple):
 
 _INTEGERS = types.int64[::1]
 REGION = types.NamedTuple(
-    (MATRIX, _INTEGERS, MATRIX, types.float64[:, :, ::1], _INTEGERS, MATRIX, _INTEGERS, VECTOR, MATRIX), Region
+    (MATRIX, _INTEGERS, VECTOR, MATRIX, types.float64[:, :, ::1], _INTEGERS, MATRIX, _INTEGERS, VECTOR, MATRIX), Region
 )
 
 
-def new_region(limits: Floats, conditions: Closure, n_conditions: int) -> Region:
-    n = limits.shape[1]
+def new_region(limits: Floats, conditions: Closure, gains: Floats) -> Region:
+    n, n_conditions = limits.shape[1], len(gains)
     n_stops = min(_MOST_STOPS, np.isfinite(limits).any(axis=0).sum())
     values, jacobians, held = np.empty((2, n_conditions)), np.empty((2, n_conditions, n)), np.zeros(n, np.int64)
     basis, room = np.empty((n_conditions + n_stops, n + n_conditions)), np.empty((4, n + n_conditions))
-    return Region(limits, conditions, values, jacobians, held, basis, np.zeros(1, np.int64), values[0].copy(), room)
+    rank, slacks = np.zeros(1, np.int64), np.empty(n_conditions)
+    return Region(limits, conditions, gains, values, jacobians, held, basis, rank, slacks, room)
 
 
 @linked(types.float64(REGION, VECTOR, types.int64, types.boolean))
 def measure(region: Region, weights: Floats, slot: int, with_jacobian: bool) -> float:
     """Fill a slot of the values, and of the Jacobians if asked. Return the largest value, or infinity for NaN."""
-    values, largest = region.values[slot], 0.0
+    values, jacobian, largest = region.values[slot], region.jacobians[slot], 0.0
     if len(values):
-        jacobian = region.jacobians[slot]
         CONDITIONS.call(region.conditions, weights, values, jacobian if with_jacobian else jacobian[:0])
-    for value in values:
-        largest = math.inf if math.isnan(value) else max(largest, abs(value))
+    for condition, gain in enumerate(region.gains):
+        values[condition] *= gain
+        if with_jacobian:
+            scale(jacobian[condition], gain)
+        largest = math.inf if math.isnan(values[condition]) else max(largest, abs(values[condition]))
     return largest
 
 

@@ -86,29 +86,27 @@ def restore(
 
 
 class Penalty(NamedTuple):
-    """Adds strength / 2 * value^2 to an objective, for each condition."""
+    """Adds half the sum of the squared values of the region's conditions to an objective."""
 
     objective: Closure
     region: Region
-    strengths: Floats
 
 
 @EVALUATE.implement
 def penalised_loss(penalty: Penalty, weights: Floats, gradient: Floats) -> tuple[float, float]:
     loss, error = EVALUATE.call(penalty.objective, weights, gradient)
     measure(penalty.region, weights, 0, True)
-    for condition in range(len(penalty.strengths)):
-        value, strength = penalty.region.values[0, condition], penalty.strengths[condition]
-        loss += 0.5 * strength * value * value
-        add_scaled(gradient, strength * value, penalty.region.jacobians[0, condition])
-    return loss, error
+    values = penalty.region.values[0]
+    for condition in range(len(values)):
+        add_scaled(gradient, values[condition], penalty.region.jacobians[0, condition])
+    return loss + 0.5 * dot(values, values), error
 
 
 @CURVATURE.implement
 def penalised_curvature(penalty: Penalty, weights: Floats, matrix: Floats) -> None:
     CURVATURE.call(penalty.objective, weights, matrix)
     measure(penalty.region, weights, 0, True)
-    for condition in range(len(penalty.strengths)):
+    for condition in range(len(penalty.region.gains)):
         derivatives = penalty.region.jacobians[0, condition]
         for i in range(len(matrix)):
-            add_scaled(matrix[i, : i + 1], penalty.strengths[condition] * derivatives[i], derivatives)
+            add_scaled(matrix[i, : i + 1], derivatives[i], derivatives)

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from cln.constraints import Bounded, Constraint, Maximize, Monotone, Slope, Target, Through
 from cln.constraints.knowledge import Knowledge
 from cln.methods.aleco import ALECO
@@ -45,7 +47,7 @@ class Constrained(Method):
         self.method, self.knowledge, self._conditions = method, knowledge, conditions
 
     def start(self, task: Task) -> Stepper:
-        region = self.knowledge.region(self._conditions)
+        region = self.knowledge.region(self.knowledge.gains if self._conditions else np.empty(0))
         if not (len(region.basis) or self.knowledge.wishes):
             return self.method.start(task)
         return _WITHIN[type(self.method)][0](self.method, task, self.knowledge, region)

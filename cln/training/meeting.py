@@ -26,10 +26,12 @@ _MOST_PATTERNS = 4096
 _MOST_WEIGHTS = 1000  # for working with a matrix of weights by weights
 _STEPS_A_METRIC = 10
 _NEARLY_DEPENDENT = 1e-3  # about the least singular value of the conditions' unit gradients
+_FARTHEST = 2.0  # times the weights' length; a longer move that ignores the data is apt to saturate units
 _PENALTIES = (1e-2, 1.0, 1e2, 1e4)  # the weight of all conditions together over that of all the data
 
 # The cost of moving a weight at all, over the cost of what that typically does to the outputs on the data.
 _RANDOM, _FITTED = 100.0, 0.01
+_OUTPUT_SHARE = 0.1  # of that cost, for the output weights: they can go far without saturating a unit
 
 
 class _Restored(NamedTuple):
@@ -74,12 +76,12 @@ class Preparation:
         """Weights near these that meet the conditions, or come as close as was possible.
 
         Where conditions are nearly dependent, as at many points along one line, their surface bends too sharply
-        to travel far on. Then the data is fitted on the way there, under a penalty that grows.
+        to travel far on. Then, and if it is far away, the data is fitted on the way there under a penalty that grows.
         """
         if self.knowledge.met_by(weights):
             return weights
         direct = self._restore(weights, _FITTED if fitted else _RANDOM, 100)
-        if direct.roomy:
+        if direct.roomy and np.linalg.norm(direct.weights - weights) <= _FARTHEST * np.linalg.norm(weights):
             return direct.weights
         indirect = self._restore(self._penalised_fit(weights), _FITTED, 2000)
         if indirect.status == MET:
@@ -97,17 +99,22 @@ class Preparation:
         return self.problem.sample_weight.sum() * location_and_scale(self.problem.y)[1].max() ** 2
 
     def _penalised_fit(self, weights: Floats) -> Floats:
-        objective, region, looseness = self._objective, self.knowledge.region(True), self.knowledge.looseness
-        strengths = np.empty(len(looseness))
-        evaluate = penalised_loss(Penalty(objective.evaluate, region, strengths))
-        curvature = penalised_curvature(Penalty(objective.curvature, region, strengths)) if self._small else None
+        objective, region = self._objective, self.knowledge.region(np.empty_like(self.knowledge.gains))
+        evaluate = penalised_loss(Penalty(objective.evaluate, region))
+        curvature = penalised_curvature(Penalty(objective.curvature, region)) if self._small else None
         for penalty in _PENALTIES:
-            strengths[:] = penalty * self._variation() * looseness**2 / len(looseness)
+            region.gains[:] = math.sqrt(penalty * self._variation() / len(region.gains))
             weights = self.fit(_Penalised(evaluate, curvature), weights, 40)
         return weights
 
     def _restore(self, weights: Floats, plain_share: float, most_steps: int) -> _Restored:
-        region, n = self.knowledge.region(True), len(weights)
+        gains = self.knowledge.gains
+        if gains.min() < gains.max():  # unequal gains make a narrow valley, so most of the way is gone without them
+            weights = self._restore_with(np.full_like(gains, 2.0 * gains.min()), weights, plain_share, most_steps)[0]
+        return self._restore_with(gains, weights, plain_share, most_steps)
+
+    def _restore_with(self, gains: Floats, weights: Floats, plain_share: float, most_steps: int) -> _Restored:
+        region, n = self.knowledge.region(gains), len(weights)
         metric, lower = np.empty((2, n, n) if self._small else (2, 0, 0))
         weights, vectors, status, slack = weights.copy(), np.empty((4, region.room.shape[1])), UNFINISHED, 0.0
         restore(region, metric, lower, weights, slack, 0, vectors)  # so that compiling is not counted as training
@@ -131,7 +138,8 @@ class Preparation:
         self.passes += 1.0
         diagonal = np.einsum("ii->i", metric)
         floor = 1e-30 * diagonal.max() or 1.0
-        for block in self.knowledge.architecture.compiled().blocks:
+        blocks = self.knowledge.architecture.compiled().blocks
+        for block, share in zip(blocks, [*[plain_share] * (len(blocks) - 1), _OUTPUT_SHARE * plain_share], strict=True):
             rows = diagonal[block[OFFSET] :][: block[UNITS] * block[FAN_IN]].reshape(-1, block[FAN_IN])
             typical = rows.sum(axis=0) / max(len(rows), 1)
-            rows += plain_share * np.where(typical > floor, typical, diagonal.max() or 1.0)
+            rows += share * np.where(typical > floor, typical, diagonal.max() or 1.0)

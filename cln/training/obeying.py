@@ -1,5 +1,6 @@
 """Initial weights that have the signs, and suit the output stage, which constraints ask for."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from cln.constraints.knowledge import of_kind
 from cln.kernels.compiler import Floats
 from cln.methods.constrained import check_upheld
 from cln.methods.method import Method
-from cln.networks.architecture import Architecture
+from cln.networks.architecture import Architecture, location_and_scale
 from cln.networks.mlp import MLP
 from cln.networks.network import Network
 from cln.networks.objective import NetworkObjective, Problem
@@ -35,6 +36,8 @@ def obedient_start(preparation: Preparation, model: Architecture | Network, weig
         start = np.clip(np.where((weights < low) | (weights > high), -weights, weights), low, high)
         if suit_data and isinstance(architecture, MLP) and not np.array_equal(start, weights):
             _match_net_inputs(architecture, weights, start, preparation.problem.X, rescale=True)
+        if suit_data:
+            _restage(model, architecture, start, preparation.problem.y)
     return preparation.meet(start, fitted=isinstance(model, Network))
 
 
@@ -43,9 +46,8 @@ def _imitate(preparation: Preparation, network: Network, clipped: Floats) -> Flo
     architecture, X = preparation.problem.architecture, preparation.problem.X
     if isinstance(architecture, MLP):
         _match_net_inputs(architecture, network.weights, clipped, X, rescale=False)
-    if isinstance(architecture, MLP | RBF):
-        _restage(network.architecture, architecture, architecture.split(clipped)[-1])
     outputs = np.clip(network.predict(X, 1), *architecture.limits().T)
+    _restage(network.architecture, architecture, clipped, outputs)
     return preparation.fit(NetworkObjective(Problem.checked(architecture, X, outputs), preparation.team), clipped, 30)
 
 
@@ -61,16 +63,29 @@ def _match_net_inputs(mlp: MLP, old: Floats, new: Floats, X: Floats, rescale: bo
         matrix[:, 0] += before.mean(axis=0) - gain * after.mean(axis=0)
 
 
-def _restage(old: Architecture, new: Architecture, rows: Floats) -> None:
-    """Change the output rows so that the new output stage gives what the old did, where both are near linear."""
-    for row, before, after in zip(rows, old.limits(), new.limits(), strict=True):
-        (old_centre, old_slope), (new_centre, new_slope) = _tangent(*before), _tangent(*after)
-        row *= old_slope / new_slope
-        row[0] += (old_centre - new_centre) / new_slope
+def _restage(old: Architecture, new: Architecture, weights: Floats, outputs: Floats) -> None:
+    """Change the output weights so that, near the mean of `outputs`, the new output stage gives what the old did."""
+    if old == new or not isinstance(new, MLP | RBF):
+        return
+    stages = zip(new.split(weights)[-1], old.limits(), new.limits(), *location_and_scale(outputs), strict=True)
+    for row, before, (low, high), mean, spread in stages:
+        margin = min(0.5 * spread, 0.1 * (high - low))
+        level = min(max(mean, low + margin), high - margin)
+        (old_input, old_slope), (new_input, new_slope) = _tangent(*before, level), _tangent(low, high, level)
+        if not np.array_equal(before, (low, high)) and 0.0 < new_slope < math.inf:
+            row[0] -= old_input
+            row *= old_slope / new_slope
+            row[0] += new_input
 
 
-def _tangent(low: float, high: float) -> tuple[float, float]:
-    """(a, b) such that an output with these limits is about a + b * its net input."""
-    if np.isfinite(low) and np.isfinite(high):
-        return 0.5 * (low + high), 0.25 * (high - low)
-    return low if np.isfinite(low) else high if np.isfinite(high) else 0.0, 1.0
+def _tangent(low: float, high: float, level: float) -> tuple[float, float]:
+    """The net input at which an output with these limits is `level`, and its slope there."""
+    above, below = level - low, high - level
+    if not (above > 0.0 and below > 0.0):
+        return 0.0, math.nan
+    if math.isfinite(low) and math.isfinite(high):
+        return math.log(above / below), above * (below / (high - low))
+    if math.isfinite(gap := min(above, below)):
+        slope = -math.expm1(-gap)
+        return math.copysign(1.0, below - above) * (gap + math.log(slope)), slope
+    return level, 1.0

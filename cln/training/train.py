@@ -123,7 +123,7 @@ def _initial_weights(
     if init is None:
         n = len(problem.X)
         some = slice(None) if n <= _PATTERNS_FOR_INIT else rng.integers(n, size=_PATTERNS_FOR_INIT)
-        return problem.architecture.initial_weights(problem.X[some], problem.y[some], rng)
+        return model.initial_weights(problem.X[some], problem.y[some], rng)
     if not isinstance(init, tuple | list) or len(init) != 2 or init[0] != "uniform":
         raise ValueError(f'init must be None or ("uniform", radius), not {init!r}')
     radius = checks.number("init's radius", init[1])

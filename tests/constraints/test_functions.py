@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import cln
-from cln import Maximize, Monotone, Target, Through
+from cln import Maximize, Target, Through
 
 MLP = cln.MLP([1, 5, 1])
 X = np.linspace(-1, 1, 40)
