@@ -1,6 +1,6 @@
 """Moving within the weights that constraints allow: each of its sign, and all on the surface where conditions are 0.
 
-Steps are found in whitened coordinates, where the metric H = L L' is the identity; an empty L is the plain metric.
+Steps are found in whitened coordinates, where the metric is the identity (see cln.kernels.metrics).
 Each condition adds one more coordinate, its slack. The gradients of the conditions, extended by their slacks, are
 independent whatever the conditions, and a larger slack damps the step that meets them.
 """
@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from cln.kernels.cholesky import factor, unwhiten, whiten
+from cln.kernels.cholesky import factor
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers, inner, linked
 from cln.kernels.conditions import CONDITIONS
 from cln.kernels.constrained_step import project_out
+from cln.kernels.metrics import METRIC
 from cln.kernels.vectors import MATRIX, VECTOR, add_scaled, clear, copy, dot, norm, normalise, scale
 
 TOLERANCE = 1e-8
@@ -77,14 +78,14 @@ def measure(region: Region, weights: Floats, slot: int, with_jacobian: bool) -> 
     return largest
 
 
-@linked(types.none(REGION, MATRIX, VECTOR, VECTOR))
-def lift(region: Region, lower: Floats, gradient: Floats, out: Floats) -> None:
+@linked(types.none(REGION, _INTEGERS, VECTOR, VECTOR))
+def lift(region: Region, metric: Closure, gradient: Floats, out: Floats) -> None:
     """Write a gradient by the weights that are not pinned in whitened coordinates, with no slack."""
     clear(out[len(gradient) :])
     for i in range(len(gradient)):
         out[i] = 0.0 if region.held[i] == PINNED else gradient[i]
-    if len(lower):
-        whiten(lower, out[: len(gradient)])
+    if len(metric):
+        METRIC.call(metric, out[: len(gradient)], True)
 
 
 @linked(types.none(REGION, VECTOR))
@@ -93,8 +94,8 @@ def confine(region: Region, whitened: Floats) -> None:
     project_out(region.basis, region.rank[0], whitened)
 
 
-@linked(types.none(REGION, MATRIX, types.int64, types.float64))
-def span(region: Region, lower: Floats, slot: int, slack: float) -> None:
+@linked(types.none(REGION, _INTEGERS, types.int64, types.float64))
+def span(region: Region, metric: Closure, slot: int, slack: float) -> None:
     """Start the basis afresh from a slot of the Jacobians."""
     n = len(region.held)
     for i in range(n):
@@ -103,7 +104,7 @@ def span(region: Region, lower: Floats, slot: int, slack: float) -> None:
     region.rank[0] = 0
     for condition in range(len(region.slacks)):
         direction = region.basis[condition]
-        lift(region, lower, region.jacobians[slot, condition], direction)
+        lift(region, metric, region.jacobians[slot, condition], direction)
         direction[n + condition] = region.slacks[condition] = max(slack, LEAST_SLACK * norm(direction), 1e-100)
         confine(region, direction)
         normalise(direction)
@@ -135,7 +136,7 @@ def factor_pinned(held: Integers, matrix: Floats, lower: Floats) -> bool:
 @linked(types.none(REGION, VECTOR, VECTOR, VECTOR))
 def reduce(region: Region, weights: Floats, gradient: Floats, out: Floats) -> None:
     """Begin an epoch: measure, pin, and write the gradient along the region in the plain metric, whose basis stays."""
-    n, plain, pull, any_at_limit = len(weights), region.basis[:0], region.room[0, : len(weights)], False
+    n, plain, pull, any_at_limit = len(weights), region.held[:0], region.room[0, : len(weights)], False
     measure(region, weights, 0, True)
     copy(pull, gradient)
     for i in range(n):
@@ -176,8 +177,8 @@ def _first_crossing(region: Region, weights: Floats, start: Floats, goal: Floats
     return first, least
 
 
-@linked(types.none(REGION, MATRIX, VECTOR, VECTOR, VECTOR))
-def walk(region: Region, lower: Floats, weights: Floats, whitened: Floats, dw: Floats) -> None:
+@linked(types.none(REGION, _INTEGERS, VECTOR, VECTOR, VECTOR))
+def walk(region: Region, metric: Closure, weights: Floats, whitened: Floats, dw: Floats) -> None:
     """Turn a whitened step into a step `dw` within the limits.
 
     Each weight that reaches its limit on the way is stopped there, and the others make up for it as well as the
@@ -188,8 +189,8 @@ def walk(region: Region, lower: Floats, weights: Floats, whitened: Floats, dw: F
     clear(dw)
     while True:
         copy(goal, whitened)
-        if len(lower):
-            unwhiten(lower, goal)
+        if len(metric):
+            METRIC.call(metric, goal, False)
         crossing, share = _first_crossing(region, weights, dw, goal)
         if crossing < 0:
             copy(dw, goal)
@@ -202,7 +203,7 @@ def walk(region: Region, lower: Floats, weights: Floats, whitened: Floats, dw: F
         direction = region.basis[region.rank[0]]
         clear(direction)
         direction[crossing] = 1.0
-        lift(region, lower, direction[:n], direction)
+        lift(region, metric, direction[:n], direction)
         whole = norm(direction)
         confine(region, direction)
         length = normalise(direction)
@@ -225,8 +226,8 @@ def aim_at_zero(region: Region, slot: int, whitened: Floats) -> None:
         add_scaled(whitened, dot(demands, region.basis[k, n:]), region.basis[k])
 
 
-@linked(types.boolean(REGION, MATRIX, VECTOR))
-def settle(region: Region, lower: Floats, weights: Floats) -> bool:
+@linked(types.boolean(REGION, _INTEGERS, VECTOR))
+def settle(region: Region, metric: Closure, weights: Floats) -> bool:
     """Bring `weights` back to the surface after a step along it, by Newton's method. Return whether that worked.
 
     The basis is kept for as long as it converges quickly. If rounding stops it, it has worked if it is well within the
@@ -245,10 +246,10 @@ def settle(region: Region, lower: Floats, weights: Floats) -> bool:
             break
         if slow:
             measure(region, weights, 1, True)
-            span(region, lower, 1, 0.0)
+            span(region, metric, 1, 0.0)
         before, fresh = violation, slow
         aim_at_zero(region, 1, whitened)
-        walk(region, lower, weights, whitened, dw)
+        walk(region, metric, weights, whitened, dw)
         copy(last, weights)
         move(region, weights, dw)
     if before <= enough:

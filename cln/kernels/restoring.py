@@ -27,7 +27,7 @@ _MOST_CORRECTIONS = 8
 
 
 @inner
-def _descend(region: Region, lower: Floats, vectors: Floats) -> float:
+def _descend(region: Region, metric: Closure, vectors: Floats) -> float:
     """Step from vectors[0] with the present basis, again while that helps; return the sum of squares reached.
 
     The further steps correct for the surface's curvature, which lets the first be far longer.
@@ -37,7 +37,7 @@ def _descend(region: Region, lower: Floats, vectors: Floats) -> float:
     copy(region.values[1], region.values[0])
     for _ in range(_MOST_CORRECTIONS):
         aim_at_zero(region, 1, whitened)
-        walk(region, lower, best, whitened, dw)
+        walk(region, metric, best, whitened, dw)
         copy(trial, best)
         move(region, trial, dw)
         measure(region, trial, 1, False)
@@ -51,10 +51,11 @@ def _descend(region: Region, lower: Floats, vectors: Floats) -> float:
 
 @kernel
 def restore(
-    region: Region, metric: Floats, lower: Floats, weights: Floats, slack: float, most_steps: int, vectors: Floats
+    region: Region, metric: Closure, matrices: Floats, weights: Floats, slack: float, most_steps: int, vectors: Floats
 ) -> tuple[int, float]:
-    """Take damped Newton steps toward the surface, each the shortest in `metric` (plain if it is empty).
+    """Take damped Newton steps toward the surface, each the shortest in `metric`.
 
+    Unless that is plain, it is of matrices[1], to which matrices[0] is factored.
     Return the status, and the slack to go on with; start with 0. `vectors` is scratch (4, weights + conditions).
     """
     values, trial = region.values[0], vectors[0, : len(weights)]
@@ -64,20 +65,20 @@ def restore(
         for condition in range(len(values)):
             add_scaled(trial, values[condition], region.jacobians[0, condition])
         pin(region, weights, trial)
-        if len(metric) and not factor_pinned(region.held, metric, lower):
+        if len(metric) and not factor_pinned(region.held, matrices[0], matrices[1]):
             return STALLED, slack
-        span(region, lower, 0, 0.0)
+        span(region, metric, 0, 0.0)
         least, square = norm(region.slacks), dot(values, values)
         if violation <= TOLERANCE:
-            settle(region, lower, weights)  # rather than stop just inside the tolerance
+            settle(region, metric, weights)  # rather than stop just inside the tolerance
             return MET, slack
         slack = max(slack, least) if slack else 0.1 * least / LEAST_SLACK
         while True:
             if not slack < 1e16 * least < math.inf:
                 return STALLED, slack
-            span(region, lower, 0, slack)
+            span(region, metric, 0, slack)
             copy(trial, weights)
-            if _descend(region, lower, vectors) < (1.0 - 1e-9) * square:
+            if _descend(region, metric, vectors) < (1.0 - 1e-9) * square:
                 break
             slack *= 2.0
         copy(weights, trial)

@@ -48,7 +48,7 @@ def start_aleco(method: ALECO, task: Task, knowledge: Knowledge, region: Region)
 @STEP.implement
 def _aleco_step(aleco: _ALECO, search: Search) -> int:
     """The step is shortened only where the surface bends too much to come back to it."""
-    region, plain, reduced, dw = aleco.region, aleco.region.basis[:0], aleco.vectors[0], aleco.vectors[1]
+    region, plain, reduced, dw = aleco.region, aleco.region.held[:0], aleco.vectors[0], aleco.vectors[1]
     n, share = len(search.weights), aleco.share[0]
     reduce(region, search.weights, search.gradient, reduced)
     if norm(reduced[:n]) <= 1e-12 * norm(search.gradient):
@@ -94,7 +94,7 @@ def start_lbfgs(method: LBFGS, task: Task, knowledge: Knowledge, region: Region)
 @STEP.implement
 def _lbfgs_step(lbfgs: _LBFGS, search: Search) -> int:
     """A path that is clipped has kinks, so the search along it only backtracks."""
-    region, memory, plain, n = lbfgs.region, lbfgs.memory, lbfgs.region.basis[:0], len(search.weights)
+    region, memory, plain, n = lbfgs.region, lbfgs.memory, lbfgs.region.held[:0], len(search.weights)
     reduced, dw, moved, loss = lbfgs.vectors[0], lbfgs.vectors[1], lbfgs.last[0], search.record[LOSS]
     reduce(region, search.weights, search.gradient, reduced)
     copy(dw[:n], reduced)

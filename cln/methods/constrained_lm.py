@@ -4,9 +4,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numba import types
 
 from cln.constraints.knowledge import Knowledge
-from cln.kernels.compiler import Floats
+from cln.kernels.closures import Closure, Interface
+from cln.kernels.compiler import Floats, Integers, inner
+from cln.kernels.low_rank import LowRank, solve_low_rank
+from cln.kernels.metrics import Dense, Woodbury, dense_metric, shift, woodbury_metric
 from cln.kernels.region import PINNED, Region, confine, factor_pinned, lift, reduce, span, walk
 from cln.kernels.vectors import clear, dot, norm
 from cln.methods.aleco import ALECO
@@ -14,57 +18,97 @@ from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant
 from cln.methods.lm import PROPOSE, Damped, DampedMethod, accept_damped, damp, damping_range
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
 
+_IMMOVABLE = 1e200  # the stiffness of a pinned weight, in the dual form
+
+# The dense and the dual form differ only behind these and the metric, so that the step is compiled once for both.
+_MEASURE = Interface(types.UniTuple(types.float64, 2)())
+"""() -> (the first damping, where to give up): measure the curvature."""
+_FACTOR = Interface(types.boolean(types.float64))
+"""(damping) -> success: make the metric that of the damped matrix, without the pinned weights."""
+
+
+class _Form(NamedTuple):
+    lm: Damped
+    search: Search
+    held: Integers
+    lower: Floats
+    """The factor that the metric reads."""
+    vectors: Floats
+
 
 class _Within(NamedTuple):
     lm: Damped
     region: Region
     wishes: Wishes
+    measure: Closure
+    factor: Closure
+    metric: Closure
     vectors: Floats
+    """The gradient along the region; that whitened; and the whitened step."""
 
 
 def start_damped(method: DampedMethod, task: Task, knowledge: Knowledge, region: Region) -> Stepper:
     lm, wishes = method.new_damped(task), new_wishes(knowledge, region, getattr(method, "xi", ALECO.xi))
-    return Stepper(_step(_Within(lm, region, wishes, np.empty((3, region.room.shape[1])))), lm.state)
+    if lm.low_rank is None:
+        metric = dense_metric(Dense(lower := lm.matrices[1]))
+    else:
+        metric = woodbury_metric(Woodbury(lm.low_rank, lower := np.empty_like(lm.low_rank.system)))
+    form = _Form(lm, task.search, region.held, lower, np.empty((3, region.room.shape[1])))
+    within = _Within(lm._replace(low_rank=None), region, wishes, _measure(form), _factor(form), metric, form.vectors)
+    return Stepper(_step(within), lm.state)
+
+
+@_MEASURE.implement
+def _measure(form: _Form) -> tuple[float, float]:
+    return damping_range(form.lm, form.lm.low_rank, form.search, form.vectors[0])
+
+
+@_FACTOR.implement
+def _factor(form: _Form, damping: float) -> bool:
+    return _factor_either(form, form.lm.low_rank, damping)
+
+
+@inner(forceinline=True)
+def _factor_either(form: _Form, low_rank: LowRank | None, damping: float) -> bool:
+    lm, _, held, lower, vectors = form
+    if low_rank is None:
+        damp(lm, damping)
+        return factor_pinned(held, lm.matrices[0], lower)
+    for i in range(len(held)):
+        vectors[1, i] = _IMMOVABLE if held[i] == PINNED else lm.stiffness[i]
+    solved = solve_low_rank(low_rank, damping, vectors[1], vectors[0], lm.vectors[1])
+    shift(low_rank.system, lower)
+    return solved
 
 
 @STEP.implement
 def _step(within: _Within, search: Search) -> int:
-    lm, region, wishes, n = within.lm, within.region, within.wishes, len(search.weights)
-    reduced, gradient, whitened = within.vectors[0], within.vectors[1], within.vectors[2]
-    matrix, lower, previous, dw, loss = (
-        lm.matrices[0],
-        lm.matrices[1],
-        lm.vectors[0],
-        lm.vectors[1],
-        search.record[LOSS],
-    )
+    lm, region, wishes, measure, factor, metric, vectors = within
+    reduced, gradient, whitened, previous, dw = vectors[0], vectors[1], vectors[2], lm.vectors[0], lm.vectors[1]
+    n, loss = len(search.weights), search.record[LOSS]
     reduce(region, search.weights, search.gradient, reduced)
     if norm(reduced) == 0.0:
         return CONVERGED
-    damping, ceiling = damping_range(lm, None, search, reduced)
+    damping, ceiling = _MEASURE.call(measure)
     if math.isnan(ceiling) or not consult(wishes, search.weights):
         return DIVERGED
     for i in range(n):
         previous[i] = 0.0 if region.held[i] == PINNED else lm.previous[i]
     while damping < ceiling:
-        damp(lm, damping)
-        if factor_pinned(region.held, matrix, lower):
-            span(region, lower, 0, 0.0)
-            lift(region, lower, reduced[:n], gradient)
+        if _FACTOR.call(factor, damping):
+            span(region, metric, 0, 0.0)
+            lift(region, metric, reduced[:n], gradient)
             confine(region, gradient)
             clear(whitened)
-            PROPOSE.call(lm.propose, lower, gradient[:n], previous, whitened[:n])
+            PROPOSE.call(lm.propose, lm.matrices[1], gradient[:n], previous, whitened[:n])
             if len(wishes.rates):
-                grant(wishes, region, lower, gradient, norm(whitened), whitened)
+                grant(wishes, region, metric, gradient, norm(whitened), whitened)
             confine(region, whitened)
             if not -dot(gradient, whitened) > 1e-16 * loss:  # rounding would hide it
                 break
-            walk(region, lower, search.weights, whitened, dw)
-            promise = -dot(dw, reduced)
-            if (
-                promise > 0.0
-                and attempt_within(region, lower, lm.trial, search, dw) < loss - lm.schedule.sufficient * promise
-            ):
+            walk(region, metric, search.weights, whitened, dw)
+            enough = loss + lm.schedule.sufficient * dot(dw, reduced)
+            if enough <= loss and attempt_within(region, metric, lm.trial, search, dw) < enough:
                 accept_damped(lm, search, damping, dw)
                 return RUNNING
         damping *= lm.schedule.increase

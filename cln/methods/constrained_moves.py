@@ -17,11 +17,11 @@ from cln.methods.trial import Trial
 
 
 @inner
-def attempt_within(region: Region, lower: Floats, trial: Trial, search: Search, dw: Floats) -> float:
+def attempt_within(region: Region, metric: Closure, trial: Trial, search: Search, dw: Floats) -> float:
     """Evaluate the point of the region next to weights + dw, and return its loss; infinity if none was found."""
     copy(trial.weights, search.weights)
     move(region, trial.weights, dw)
-    if not settle(region, lower, trial.weights):
+    if not settle(region, metric, trial.weights):
         return math.inf
     trial.result[0], trial.result[1] = probe(search, trial.weights, trial.gradient)
     return trial.result[0]
@@ -57,10 +57,10 @@ def consult(wishes: Wishes, weights: Floats) -> bool:
 
 
 @inner
-def grant(wishes: Wishes, region: Region, lower: Floats, gradient: Floats, length: float, whitened: Floats) -> None:
+def grant(wishes: Wishes, region: Region, metric: Closure, gradient: Floats, length: float, whitened: Floats) -> None:
     """Case 2 along the region: write the whitened step, given a whitened gradient along it."""
     for condition in range(len(wishes.rates)):
-        lift(region, lower, wishes.jacobian[condition], wishes.whitened[condition])
+        lift(region, metric, wishes.jacobian[condition], wishes.whitened[condition])
         confine(region, wishes.whitened[condition])
         wishes.rates[condition] = 1.0
     solve_step(gradient, wishes.whitened, wishes.rates, length, wishes.xi, whitened, wishes.room)

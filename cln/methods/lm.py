@@ -65,8 +65,12 @@ class DampedMethod(Method):
         lm = self.new_damped(task)
         return Stepper(_step(lm), lm.state)
 
-    def new_damped(self, task: Task, low_rank: LowRank | None = None) -> "Damped":
-        n, objective = task.n_weights, task.objective
+    def _low_rank(self, task: Task) -> LowRank | None:
+        """The dual form, if the method can use it and it is the quicker."""
+        return None
+
+    def new_damped(self, task: Task) -> "Damped":
+        n, objective, low_rank = task.n_weights, task.objective, self._low_rank(task)
         if n > MOST_WEIGHTS and low_rank is None:
             raise ValueError(
                 f'"{self.name}" holds a matrix of weights by weights, so it takes at most {MOST_WEIGHTS} weights, '
@@ -106,11 +110,10 @@ class LM(DampedMethod):
         schedule = Schedule(self.damping, self.increase, self.decrease, self.radius, sufficient=0.1)
         return _newton(schedule), schedule
 
-    def start(self, task: Task) -> Stepper:
+    def _low_rank(self, task: Task) -> LowRank | None:
         objective, n = task.objective, task.n_weights
         few = isinstance(objective, NetworkObjective) and objective.problem.y.size < min(0.75 * n, MOST_WEIGHTS**2 / n)
-        lm = self.new_damped(task, new_low_rank(task.network_objective.batch) if few else None)
-        return Stepper(_step(lm), lm.state)
+        return new_low_rank(task.network_objective.batch) if few else None
 
 
 @PROPOSE.implement

@@ -10,6 +10,7 @@ from cln.constraints.knowledge import Knowledge
 from cln.kernels.cholesky import serial_blas
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats
+from cln.kernels.metrics import Dense, dense_metric
 from cln.kernels.net import FAN_IN, OFFSET, UNITS
 from cln.kernels.objective import Objective, curvature_at, evaluate_at
 from cln.kernels.region import LEAST_SLACK
@@ -115,18 +116,19 @@ class Preparation:
 
     def _restore_with(self, gains: Floats, weights: Floats, plain_share: float, most_steps: int) -> _Restored:
         region, n = self.knowledge.region(gains), len(weights)
-        metric, lower = np.empty((2, n, n) if self._small else (2, 0, 0))
+        matrices = np.empty((2, n, n) if self._small else (2, 0, 0))
+        metric = dense_metric(Dense(matrices[1])) if self._small else np.empty(0, np.int64)
         weights, vectors, status, slack = weights.copy(), np.empty((4, region.room.shape[1])), UNFINISHED, 0.0
-        restore(region, metric, lower, weights, slack, 0, vectors)  # so that compiling is not counted as training
+        restore(region, metric, matrices, weights, slack, 0, vectors)  # so that compiling is not counted as training
         curvature = self._objective.curvature if self._small else None
         for _ in range(0, most_steps, _STEPS_A_METRIC):
             if status != UNFINISHED or self.seconds >= self._max_seconds:
                 break
             started = time.perf_counter()
             if curvature is not None:
-                self._fill_metric(curvature, weights, plain_share, metric)
+                self._fill_metric(curvature, weights, plain_share, matrices[0])
             with serial_blas():
-                status, slack = restore(region, metric, lower, weights, slack, _STEPS_A_METRIC, vectors)
+                status, slack = restore(region, metric, matrices, weights, slack, _STEPS_A_METRIC, vectors)
             self.seconds += time.perf_counter() - started
         # The basis leans toward the slacks as far as the conditions depend on one another.
         roomy = status == MET and np.abs(region.basis[: len(region.slacks), n:]).max() * _NEARLY_DEPENDENT < LEAST_SLACK
