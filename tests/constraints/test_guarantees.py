@@ -142,3 +142,23 @@ def test_a_free_network_keeps_its_function_where_that_is_allowed(constraint):
     assert constraint.violation(free.architecture, *[free.weights] * isinstance(constraint, Monotone)) > 0.0
     continued = cln.train(free, X, np.zeros(len(X)), constraints=[constraint], max_epochs=0).network
     assert np.abs(continued.predict(X) - free.predict(X)).max() < 0.05
+
+
+def test_the_dual_form_takes_the_same_steps():
+    """Repeating the patterns at a share of the weight is the same problem, but too large for the dual form."""
+    X, y = sample(n=12)
+    start = cln.train(cln.MLP([2, 10, 1]), X, y, constraints=[Monotone(1), cln.Through([0, 0], 0.0)], max_epochs=0)
+    options = {"ridge": 1e-2, "constraints": [Monotone(1), cln.Through([0, 0], 0.0)], "max_epochs": 6}
+    dual = cln.train(start.network, X, y, **options)
+    dense = cln.train(start.network, np.tile(X, (4, 1)), np.tile(y, 4), sample_weight=np.full(48, 0.25), **options)
+    assert (dual.network.weights == 0.0).any()
+    np.testing.assert_allclose(dual.network.weights, dense.network.weights, atol=1e-6)
+
+
+@pytest.mark.parametrize(("low", "high", "level", "swing"), [(0, 1e6, 5, 1), (0, None, 5e-3, 1e-3), (0, 1e3, 300, 2)])
+def test_bounds_far_from_the_datas_scale_do_not_spoil_the_fit(low, high, level, swing):
+    x = np.linspace(0, 1, 50)
+    run = cln.train(
+        cln.MLP([1, 8, 1]), x, level + swing * np.sin(7 * x), constraints=[Bounded(low, high)], max_epochs=200
+    )
+    assert run.max_error < 0.02 * swing
