@@ -80,9 +80,11 @@ class DampedMethod(Method):
         units = objective.problem.weight_units() if isinstance(objective, NetworkObjective) else np.ones(n)
         stiffness = np.clip(units, 1e-100, 1e100) ** -2.0
         curvature, order = (objective.curvature, n) if low_rank is None else (low_rank.jacobian, 0)
-        carried = np.array([schedule.initial]), np.zeros(n)
-        room = np.empty(n), np.empty((2, order, order)), np.empty((2, n)), new_trial(n)
-        return Damped(curvature, low_rank, propose, schedule, stiffness, *carried, *room)
+        damping, previous, diagonal = np.array([schedule.initial]), np.zeros(n), np.empty(n)
+        matrices, vectors, trial = np.empty((2, order, order)), np.empty((2, n)), new_trial(n)
+        return Damped(
+            curvature, low_rank, propose, schedule, stiffness, damping, previous, diagonal, matrices, vectors, trial
+        )
 
 
 @dataclass(frozen=True)

@@ -68,11 +68,12 @@ def _restage(old: Architecture, new: Architecture, weights: Floats, outputs: Flo
     if old == new or not isinstance(new, MLP | RBF):
         return
     stages = zip(new.split(weights)[-1], old.limits(), new.limits(), *location_and_scale(outputs), strict=True)
-    for row, before, (low, high), mean, spread in stages:
+    for row, (old_low, old_high), (low, high), mean, spread in stages:
         margin = min(0.5 * spread, 0.1 * (high - low))
         level = min(max(mean, low + margin), high - margin)
-        (old_input, old_slope), (new_input, new_slope) = _tangent(*before, level), _tangent(low, high, level)
-        if not np.array_equal(before, (low, high)) and 0.0 < new_slope < math.inf:
+        old_input, old_slope = _tangent(old_low, old_high, level)
+        new_input, new_slope = _tangent(low, high, level)
+        if (old_low, old_high) != (low, high) and math.isfinite(old_slope + new_slope):
             row[0] -= old_input
             row *= old_slope / new_slope
             row[0] += new_input

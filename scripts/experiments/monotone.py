@@ -1,0 +1,98 @@
+"""What Monotone and Bounded cost in accuracy."""
+
+import itertools
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingRegressor
+
+import cln
+from scripts.pages import public_data, table
+
+TABLES = {"yacht": {5: True}, "concrete": {0: True, 7: True, 3: False}}
+"""For each monotone column, whether the target rises with it."""
+
+FEW, FEW_SPLITS, ALL_SPLITS, FIRST_SEED = 40, 100, 20, 1000
+
+
+def load(name: str) -> tuple[np.ndarray, np.ndarray]:
+    file, separator = {"yacht": ("yacht_hydrodynamics.data", None), "concrete": ("Concrete_Data.csv", ";")}[name]
+    values = np.loadtxt(public_data(f"tables/{file}"), skiprows=1, delimiter=separator)
+    return values[:, :-1], values[:, -1]
+
+
+def _split(count: int, n_train: int, seed: int) -> list[np.ndarray]:
+    return np.split(np.random.default_rng(seed).permutation(count), [n_train])
+
+
+def _rmse(model: object, X: np.ndarray, y: np.ndarray) -> float:
+    return float(np.sqrt(np.mean((model.predict(X) - y) ** 2)))
+
+
+def _breaks(model: cln.Regressor, X: np.ndarray, y: np.ndarray, directions: dict[int, bool]) -> bool:
+    """Whether a sweep of one feature across its range, from some row, goes the wrong way by 1% of y's deviation."""
+    for feature, increasing in directions.items():
+        swept = np.repeat(X[:50], 30, axis=0)
+        swept[:, feature] = np.resize(np.linspace(X[:, feature].min(), X[:, feature].max(), 30), len(swept))
+        curves = model.predict(swept).reshape(-1, 30) * (1 if increasing else -1)
+        if (np.maximum.accumulate(curves, axis=1) - curves).max() > 0.01 * y.std():
+            return True
+    return False
+
+
+def boosting(name: str) -> float:
+    """Mean test RMSE with few rows, with the settings that do best on the test rows of the first five splits."""
+    X, y = load(name)
+    signs = [{True: 1, False: -1}.get(TABLES[name].get(feature), 0) for feature in range(X.shape[1])]
+
+    def score(settings: tuple[int, int, float], n_splits: int) -> float:
+        least, depth, rate = settings
+        model = HistGradientBoostingRegressor(
+            learning_rate=rate, max_iter=150, max_depth=depth, min_samples_leaf=least, monotonic_cst=signs
+        )
+        splits = (_split(len(X), FEW, FIRST_SEED + k) for k in range(n_splits))
+        return np.mean([_rmse(model.fit(X[seen], y[seen]), X[unseen], y[unseen]) for seen, unseen in splits])
+
+    return score(min(itertools.product((1, 3, 5), (1, 2, 4), (0.1, 0.3)), key=lambda each: score(each, 5)), FEW_SPLITS)
+
+
+def compare(name: str, n_train: int, seeds: range) -> tuple[float, float, float]:
+    """Mean test RMSE of the free and the monotone Regressor, and the share of free fits that break the constraint."""
+    (X, y), results = load(name), []
+    for seed in seeds:
+        seen, unseen = _split(len(X), n_train, seed)
+        free, monotone = (
+            cln.Regressor(constraints=known, random_state=seed, n_jobs=1).fit(X[seen], y[seen])
+            for known in ([], [cln.Monotone(*each) for each in TABLES[name].items()])
+        )
+        errors = (_rmse(model, X[unseen], y[unseen]) for model in (free, monotone))
+        results.append((*errors, _breaks(free, X[unseen], y, TABLES[name])))
+    return tuple(np.mean(results, axis=0))
+
+
+def bounded_sine() -> float:
+    x, grid = np.linspace(0, 1, 200)[:, None], np.linspace(0, 1, 1001)[:, None]
+    model = cln.Regressor(constraints=[cln.Bounded(0, 1)], random_state=FIRST_SEED, n_jobs=1)
+    return _rmse(
+        model.fit(x, 0.5 + 0.45 * np.sin(4 * np.pi * x[:, 0])), grid, 0.5 + 0.45 * np.sin(4 * np.pi * grid[:, 0])
+    )
+
+
+def measure() -> str:
+    rows = []
+    for name in TABLES:
+        for n_train, n_splits in ((FEW, FEW_SPLITS), (int(0.9 * len(load(name)[0])), ALL_SPLITS)):
+            free, monotone, broken = compare(name, n_train, range(FIRST_SEED, FIRST_SEED + n_splits))
+            peer = boosting(name) if n_train == FEW else ""
+            rows.append([name, n_train, n_splits, free, monotone, f"{monotone / free - 1:+.0%}", peer, f"{broken:.0%}"])
+    return f"""
+## The price of a guarantee
+
+Mean test RMSE of `Regressor` with its defaults, on random splits. Yacht resistance rises with the Froude number;
+concrete strength rises with cement and age, and falls with water. Boosting is scikit-learn's
+`HistGradientBoostingRegressor` with the same constraints, and the best of 18 settings. A free fit counts as broken if
+sweeping a feature across its range, from one of up to 50 test rows, goes the wrong way by 1% of the target's deviation.
+
+{table(["table", "training rows", "splits", "free", "monotone", "change", "boosting", "free fits broken"], rows)}
+
+With `Bounded(0, 1)`, 200 points of 0.5 + 0.45 sin(4 pi x) on [0, 1] are fitted to an RMSE of {bounded_sine():.2g}.
+"""
