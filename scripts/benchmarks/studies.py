@@ -25,14 +25,14 @@ def _loop(method: str, trials: int) -> None:
         cln.train(mlp, problem.X, problem.y, method, seed=seed, n_jobs=1, **problem.training)
 
 
-def _study(method: str, trials: int, jobs: int) -> float:
+def _study(method: str, trials: int, jobs: int, **rules: int) -> float:
     """Return the size of the results in megabytes."""
     with tempfile.TemporaryDirectory() as folder:
         study, out = (
             {"trials": trials, "problem": [{"name": "parity-4"}], "method": [{"name": method}]},
             Path(folder, "a"),
         )
-        cln.run_study(study, out, jobs=jobs, progress=False)
+        cln.run_study(study | rules, out, jobs=jobs, progress=False)
         return out.stat().st_size / 1e6
 
 
@@ -54,9 +54,9 @@ def _overhead(method: str) -> list[object]:
 
 
 def _growth(trials: int) -> list[object]:
-    _study("lm", 10, 1)
+    _study("aleco", 10, 1)
     started = time.perf_counter()
-    size = _study("lm", trials, 1)
+    size = _study("aleco", trials, 1, max_epochs=50)
     seconds = time.perf_counter() - started
     return [
         f"{trials:,}",
@@ -80,7 +80,7 @@ includes starting its workers.
 
 {table(["method", "plain loop", "study, 1 core", "against the loop", "study, 2 cores", "speed-up"], overhead)}
 
-The same study with "lm" on one core, each size in a new process:
+One job in a new process, with "aleco" cut to 50 epochs so that keeping the results weighs more:
 
 {table(["trials", "seconds", "µs a trial", "peak memory, MB", "file, MB"], growth)}
 """
