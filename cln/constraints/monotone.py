@@ -49,6 +49,10 @@ def sign_limits(architecture: Architecture, monotones: Sequence[Monotone], weigh
 
     Given `weights`, the limits are those that cut off least of them: none, if their signs are a proof already.
     """
+    if weights is not None:
+        usual = sign_limits(architecture, monotones, None)
+        if np.array_equal(np.clip(weights, *usual), weights):
+            return usual
     limits = np.repeat([[-np.inf], [np.inf]], architecture.n_weights, axis=1)
     if not monotones:
         return limits

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cln.constraints import Bounded, Constraint, Maximize, Monotone, Slope, Target, Through
+from cln.constraints import Bounded, Constraint, Maximize, Monotone, Outcome, Slope, Target, Through
 from cln.constraints.knowledge import Knowledge
+from cln.kernels.compiler import Floats
 from cln.methods.aleco import ALECO
 from cln.methods.constrained_descent import start_aleco, start_lbfgs
 from cln.methods.constrained_lm import start_damped
@@ -45,6 +46,13 @@ class Constrained(Method):
     def __init__(self, method: Method, knowledge: Knowledge, conditions: bool = True) -> None:
         vars(self).update(name=method.name, columns=method.columns, uses_blas=method.uses_blas)
         self.method, self.knowledge, self._conditions = method, knowledge, conditions
+
+    @property
+    def chosen(self) -> Method:
+        return self.method
+
+    def outcomes(self, weights: Floats) -> tuple[Outcome, ...]:
+        return self.knowledge.outcomes(weights)
 
     def start(self, task: Task) -> Stepper:
         region = self.knowledge.region(self.knowledge.gains if self._conditions else np.empty(0))

@@ -3,7 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numba import types
@@ -15,6 +15,9 @@ from cln.kernels.objective import EVALUATE, Objective
 from cln.kernels.vectors import VECTOR
 from cln.networks import checks
 from cln.networks.objective import NetworkObjective, Problem
+
+if TYPE_CHECKING:
+    from cln.constraints import Outcome
 
 # Places in Search.record. A method's own columns follow.
 RECORD = ("loss", "max_error", "passes", "validation_loss")
@@ -98,6 +101,15 @@ class Method(ABC):
     def parallel_cost(self, problem: Problem) -> float:
         """Multiply-adds in the largest parallel region of an epoch, which decides how many threads to use."""
         return problem.pass_cost
+
+    @property
+    def chosen(self) -> "Method":
+        """The method as the user gave it, without what keeps it within constraints."""
+        return self
+
+    def outcomes(self, weights: Floats) -> tuple["Outcome", ...]:
+        """How `weights` stand with each constraint that it upholds."""
+        return ()
 
     def to_tree(self) -> dict[str, Any]:
         return {"name": self.name, **dataclasses.asdict(self)}  # type: ignore[call-overload]

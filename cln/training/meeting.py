@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +18,15 @@ from cln.kernels.region import LEAST_SLACK
 from cln.kernels.restoring import MET, UNFINISHED, Penalty, penalised_curvature, penalised_loss, restore
 from cln.methods.constrained import Constrained
 from cln.methods.lbfgs import LBFGS
-from cln.methods.lm import LM
-from cln.methods.method import PASSES
+from cln.methods.lm import LM, DampedMethod
+from cln.methods.method import PASSES, Method
 from cln.networks.architecture import location_and_scale
 from cln.networks.objective import NetworkObjective, Problem
 from cln.training.trainer import StopRules, Trainer
 
 _MOST_PATTERNS = 4096
 _MOST_WEIGHTS = 1000  # for working with a matrix of weights by weights
+_FEW_WEIGHTS = 150  # for fitting with that matrix, although the user's method avoids it
 _STEPS_A_METRIC = 10
 _NEARLY_DEPENDENT = 1e-3  # about the least singular value of the conditions' unit gradients
 _FARTHEST = 2.0  # times the weights' length; a longer move that ignores the data is apt to saturate units
@@ -57,16 +59,20 @@ def thinned(problem: Problem) -> Problem:
 class Preparation:
     """The work before the first epoch, and its account."""
 
-    def __init__(self, knowledge: Knowledge, objective: NetworkObjective, max_seconds: float | None) -> None:
+    def __init__(
+        self, knowledge: Knowledge, objective: NetworkObjective, method: Method, max_seconds: float | None
+    ) -> None:
         self.knowledge, self.team, self.problem = knowledge, objective.team, thinned(objective.problem)
         self.passes, self.seconds = 0.0, 0.0
         self._max_seconds = math.inf if max_seconds is None else max_seconds
         self._objective = objective if self.problem is objective.problem else NetworkObjective(self.problem, self.team)
         self._small = knowledge.architecture.n_weights <= _MOST_WEIGHTS
+        cheap = knowledge.architecture.n_weights <= _FEW_WEIGHTS
+        self._second_order = cheap or (self._small and isinstance(method, DampedMethod))
 
     def fit(self, objective: Objective, weights: Floats, epochs: int) -> Floats:
-        """Lower `objective` within the signs, by about the work of this many Levenberg-Marquardt epochs."""
-        method, epochs = (LM(), epochs) if self._small else (LBFGS(), 10 * epochs)
+        """Lower `objective` within the signs, by this many Levenberg-Marquardt epochs or some more of L-BFGS."""
+        method, epochs = (LM(), epochs) if self._second_order else (LBFGS(), 5 * epochs)
         rules = StopRules(epochs, None if self._max_seconds == math.inf else max(self._max_seconds - self.seconds, 0.0))
         trainer = Trainer(objective, weights, Constrained(method, self.knowledge, conditions=False), rules).run()
         self.passes += trainer.search.record[PASSES]
@@ -84,7 +90,8 @@ class Preparation:
         direct = self._restore(weights, _FITTED if fitted else _RANDOM, 100)
         if direct.roomy and np.linalg.norm(direct.weights - weights) <= _FARTHEST * np.linalg.norm(weights):
             return direct.weights
-        indirect = self._restore(self._penalised_fit(weights), _FITTED, 2000)
+        fitted_softly = self._penalised_fit(weights, _PENALTIES[:2] if direct.roomy else _PENALTIES)
+        indirect = self._restore(fitted_softly, _FITTED, 2000)
         if indirect.status == MET:
             return indirect.weights
         if direct.status == UNFINISHED:
@@ -99,11 +106,11 @@ class Preparation:
         """The data's sum of squares about its mean."""
         return self.problem.sample_weight.sum() * location_and_scale(self.problem.y)[1].max() ** 2
 
-    def _penalised_fit(self, weights: Floats) -> Floats:
+    def _penalised_fit(self, weights: Floats, penalties: Sequence[float]) -> Floats:
         objective, region = self._objective, self.knowledge.region(np.empty_like(self.knowledge.gains))
         evaluate = penalised_loss(Penalty(objective.evaluate, region))
-        curvature = penalised_curvature(Penalty(objective.curvature, region)) if self._small else None
-        for penalty in _PENALTIES:
+        curvature = penalised_curvature(Penalty(objective.curvature, region)) if self._second_order else None
+        for penalty in penalties:
             region.gains[:] = math.sqrt(penalty * self._variation() / len(region.gains))
             weights = self.fit(_Penalised(evaluate, curvature), weights, 40)
         return weights

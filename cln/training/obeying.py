@@ -1,44 +1,71 @@
-"""Initial weights that have the signs, and suit the output stage, which constraints ask for."""
+"""Starting a constrained run, from weights that have the signs and suit the output stage which are asked for."""
 
+import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from cln.constraints.bounded import Bounded, squashed
-from cln.constraints.constraint import Constraint
-from cln.constraints.knowledge import of_kind
+from cln.constraints.constraint import Constraint, as_constraints
+from cln.constraints.knowledge import Knowledge, of_kind
 from cln.kernels.compiler import Floats
-from cln.methods.constrained import check_upheld
-from cln.methods.method import Method
+from cln.methods.constrained import Constrained, check_upheld
+from cln.methods.method import PASSES, Method
 from cln.networks.architecture import Architecture, location_and_scale
 from cln.networks.mlp import MLP
 from cln.networks.network import Network
 from cln.networks.objective import NetworkObjective, Problem
 from cln.networks.rbf import RBF
 from cln.training.meeting import Preparation
+from cln.training.trainer import StopRules, Trainer
 
 
-def bounded(architecture: Architecture, constraints: Sequence[Constraint], method: Method, loss: str) -> Architecture:
-    """`architecture` with any bounds built in, once `method` is known to uphold the other constraints."""
-    check_upheld(method, constraints)
-    return squashed(architecture, of_kind(Bounded, constraints), loss)
+def checked(
+    constraints: Sequence[Constraint], architecture: Architecture, method: Method, loss: str
+) -> tuple[tuple[Constraint, ...], Architecture]:
+    """The constraints, which `method` upholds; and `architecture` with any bounds built in."""
+    known = as_constraints(constraints)
+    check_upheld(method, known)
+    return known, squashed(architecture, of_kind(Bounded, known), loss)
 
 
-def obedient_start(preparation: Preparation, model: Architecture | Network, weights: Floats, suit_data: bool) -> Floats:
+def start(
+    make_trainer: Callable[[Floats, Method, StopRules], Trainer],
+    objective: NetworkObjective,
+    constraints: Sequence[Constraint],
+    model: Architecture | Network,
+    weights: Floats,
+    init: object,
+    method: Method,
+    rules: StopRules,
+) -> tuple[Trainer, Knowledge]:
+    """A trainer at weights that obey, which keeps them so. If no such weights were found, it will take no step."""
+    knowledge = Knowledge(constraints, objective.problem, weights, continued=isinstance(model, Network))
+    preparation = Preparation(knowledge, objective, method, rules.max_seconds)
+    weights = _obedient(preparation, model, weights, suit_data=init is None)
+    if not knowledge.met_by(weights):
+        rules = dataclasses.replace(rules, max_epochs=0)
+    trainer = make_trainer(weights, Constrained(method, knowledge), rules)
+    trainer.seconds = preparation.seconds
+    trainer.search.record[PASSES] += preparation.passes
+    return trainer, knowledge
+
+
+def _obedient(preparation: Preparation, model: Architecture | Network, weights: Floats, suit_data: bool) -> Floats:
     """Weights that obey, in place of `weights`: a Network's, or random ones that may suit the data's scale."""
     architecture, (low, high) = preparation.knowledge.architecture, preparation.knowledge.limits
     if isinstance(model, Network):
-        start = np.clip(weights, low, high)
-        if architecture != model.architecture or not np.array_equal(start, weights):
-            start = _imitate(preparation, model, start)
+        signed = np.clip(weights, low, high)
+        if architecture != model.architecture or not np.array_equal(signed, weights):
+            signed = _imitate(preparation, model, signed)
     else:
-        start = np.clip(np.where((weights < low) | (weights > high), -weights, weights), low, high)
-        if suit_data and isinstance(architecture, MLP) and not np.array_equal(start, weights):
-            _match_net_inputs(architecture, weights, start, preparation.problem.X, rescale=True)
+        signed = np.clip(np.where((weights < low) | (weights > high), -weights, weights), low, high)
+        if suit_data and isinstance(architecture, MLP) and not np.array_equal(signed, weights):
+            _match_net_inputs(architecture, weights, signed, preparation.problem.X, rescale=True)
         if suit_data:
-            _restage(model, architecture, start, preparation.problem.y)
-    return preparation.meet(start, fitted=isinstance(model, Network))
+            _restage(model, architecture, signed, preparation.problem.y)
+    return preparation.meet(signed, fitted=isinstance(model, Network))
 
 
 def _imitate(preparation: Preparation, network: Network, clipped: Floats) -> Floats:

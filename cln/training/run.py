@@ -1,21 +1,21 @@
 """The result of training."""
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cln.constraints import Outcome
 from cln.kernels.compiler import Floats
 from cln.kernels.objective import evaluate_at
-from cln.methods.constrained import Constrained
 from cln.methods.method import CONVERGED, DIVERGED, MAX_ERROR, PASSES, RUNNING, Method
 from cln.networks.architecture import Architecture
 from cln.networks.network import Network
 from cln.training.loop import CALLBACK, EPOCH_LIMIT, NO_IMPROVEMENT, TARGET_ERROR, TARGET_LOSS, TIME_LIMIT
 from cln.training.trainer import Trainer
+
+if TYPE_CHECKING:
+    from cln.constraints import Outcome
 
 _STOPS = {
     RUNNING: ("running", "incomplete: still running at epoch {epochs}"),
@@ -29,7 +29,7 @@ _STOPS = {
     CALLBACK: ("callback", "stopped by the callback"),
 }
 _NO_CLOSER = (
-    "no closer weights were found: check that the constraints agree, start from a larger net or raise tolerance="
+    "no closer weights were found: check that the constraints agree, start a larger net afresh or raise tolerance="
 )
 
 
@@ -60,7 +60,7 @@ class Run:
     stop: str = field(repr=False)
     reason: str
     history: dict[str, Floats] = field(repr=False)
-    constraints: tuple[Outcome, ...] = field(default=(), repr=False)
+    constraints: tuple["Outcome", ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, trainer: Trainer, architecture: Architecture) -> "Run":
@@ -76,15 +76,17 @@ class Run:
             epoch, weights = trainer.best
             loss, max_error = evaluate_at(trainer.search.evaluate, weights, np.empty(0))
             reason += f"; the weights are those of epoch {epoch}, the best on validation"
-        method, outcomes = trainer.method, cls.constraints
-        if isinstance(method, Constrained):
-            outcomes, method = method.knowledge.outcomes(weights), method.method
+        outcomes = trainer.method.outcomes(weights)
         if unmet := [f"{each.name} is off by {each.violation:.3g}" for each in outcomes if not each.holds]:
-            ending = "time ran out" if trainer.seconds >= (trainer.rules.max_seconds or math.inf) else _NO_CLOSER
+            ending = (
+                "time ran out"
+                if (limit := trainer.rules.max_seconds) is not None and trainer.seconds >= limit
+                else _NO_CLOSER
+            )
             stop, reason = "unmet", f"unmet: {'; '.join(unmet)}; {ending}"
         return cls(
             Network(architecture, weights),
-            method,
+            trainer.method.chosen,
             loss,
             max_error,
             trainer.epochs,
@@ -104,6 +106,8 @@ class Run:
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Run":
+        from cln.constraints import Outcome
+
         values = {each.name: tree[each.name] for each in dataclasses.fields(cls)}
         values.update(network=Network.from_tree(tree["network"]), method=Method.from_tree(tree["method"]))
         values.update(constraints=tuple(Outcome(**each) for each in tree["constraints"].values()))

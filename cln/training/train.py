@@ -1,28 +1,27 @@
 """`cln.train`: the one entry point for every architecture and method."""
 
-import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from cln.constraints.constraint import Constraint, as_constraints
-from cln.constraints.knowledge import Knowledge
 from cln.kernels.compiler import Floats
 from cln.kernels.threads import threads
-from cln.methods.constrained import Constrained
-from cln.methods.method import PASSES, Method, as_method
+from cln.methods.method import Method, as_method
 from cln.networks import checks
 from cln.networks.architecture import Architecture
 from cln.networks.network import Network
 from cln.networks.objective import NetworkObjective, Problem
 from cln.storage.atomic import PathLike
-from cln.training.meeting import Preparation
-from cln.training.obeying import bounded, obedient_start
 from cln.training.progress import is_watched, progress_bar
 from cln.training.run import Run
 from cln.training.trainer import Observer, StopRules, Trainer
+
+if TYPE_CHECKING:
+    from cln.constraints import Constraint
 
 _PATTERNS_FOR_INIT = 4096
 
@@ -36,7 +35,7 @@ def train(
     loss: str = "squared",
     ridge: float = 0.0,
     sample_weight: ArrayLike | None = None,
-    constraints: Sequence[Constraint] = (),
+    constraints: Sequence["Constraint"] = (),
     max_epochs: int = 1000,
     max_seconds: float | None = None,
     target_loss: float | None = None,
@@ -71,8 +70,11 @@ def train(
         raise TypeError(f"model must be an MLP, RBF, SigmaPi or Network, not {type(model).__name__}")
     method = as_method(method)
     rules = StopRules(max_epochs, max_seconds, target_loss, target_max_error, patience)
-    if constraints := as_constraints(constraints):
-        architecture = bounded(architecture, constraints, method, loss)
+    known: Sequence[Constraint] = ()
+    if constraints:
+        from cln.training import obeying  # a free run need not wait for it
+
+        known, architecture = obeying.checked(constraints, architecture, method, loss)
     problem = Problem.checked(architecture, X, y, loss, ridge, sample_weight)
     held_out = None if validation is None else _validation_problem(architecture, validation, loss)
     rng = np.random.default_rng(checks.whole("seed", seed, least=0))
@@ -82,17 +84,12 @@ def train(
         team = stack.enter_context(threads(n_jobs, method.parallel_cost(problem)))
         validate = None if held_out is None else NetworkObjective(held_out, team).evaluate
         objective = NetworkObjective(problem, team)
-        if constraints:
-            knowledge = Knowledge(constraints, problem, weights, continued=isinstance(model, Network))
-            preparation = Preparation(knowledge, objective, rules.max_seconds)
-            start = obedient_start(preparation, model, weights, suit_data=init is None)
-            if not knowledge.met_by(start):  # there is nowhere to train from, and nothing to resume
-                rules, log = dataclasses.replace(rules, max_epochs=0), None
-            trainer = Trainer(objective, start, Constrained(method, knowledge), rules, rng, validate)
-            trainer.seconds, asked = preparation.seconds, knowledge.identity
-            trainer.search.record[PASSES] += preparation.passes
+        make_trainer = functools.partial(Trainer, objective, rng=rng, validate=validate)
+        if known:
+            trainer, knowledge = obeying.start(make_trainer, objective, known, model, weights, init, method, rules)
+            asked, log = knowledge.identity, log if knowledge.met_by(trainer.weights) else None  # nothing to resume
         else:
-            trainer, asked = Trainer(objective, weights, method, rules, rng, validate), []
+            trainer, asked = make_trainer(weights, method, rules), []
         observers: list[Observer] = []
         if callback is not None:
             observers.append(lambda _: bool(callback(Run.of(trainer, architecture))))

@@ -28,15 +28,15 @@ def _rmse(model: object, X: np.ndarray, y: np.ndarray) -> float:
     return float(np.sqrt(np.mean((model.predict(X) - y) ** 2)))
 
 
-def _breaks(model: cln.Regressor, X: np.ndarray, y: np.ndarray, directions: dict[int, bool]) -> bool:
-    """Whether a sweep of one feature across its range, from some row, goes the wrong way by 1% of y's deviation."""
+def _wrong_way(model: cln.Regressor, X: np.ndarray, directions: dict[int, bool]) -> float:
+    """The farthest that the prediction goes the wrong way as one feature sweeps its range, from some row."""
+    farthest = 0.0
     for feature, increasing in directions.items():
         swept = np.repeat(X[:50], 30, axis=0)
         swept[:, feature] = np.resize(np.linspace(X[:, feature].min(), X[:, feature].max(), 30), len(swept))
         curves = model.predict(swept).reshape(-1, 30) * (1 if increasing else -1)
-        if (np.maximum.accumulate(curves, axis=1) - curves).max() > 0.01 * y.std():
-            return True
-    return False
+        farthest = max(farthest, (np.maximum.accumulate(curves, axis=1) - curves).max())
+    return farthest
 
 
 def boosting(name: str) -> float:
@@ -55,8 +55,8 @@ def boosting(name: str) -> float:
     return score(min(itertools.product((1, 3, 5), (1, 2, 4), (0.1, 0.3)), key=lambda each: score(each, 5)), FEW_SPLITS)
 
 
-def compare(name: str, n_train: int, seeds: range) -> tuple[float, float, float]:
-    """Mean test RMSE of the free and the monotone Regressor, and the share of free fits that break the constraint."""
+def compare(name: str, n_train: int, seeds: range) -> tuple[float, ...]:
+    """Mean test RMSE, free and monotone; and the shares of free fits that go the wrong way at all, and by 1%."""
     (X, y), results = load(name), []
     for seed in seeds:
         seen, unseen = _split(len(X), n_train, seed)
@@ -65,7 +65,8 @@ def compare(name: str, n_train: int, seeds: range) -> tuple[float, float, float]
             for known in ([], [cln.Monotone(*each) for each in TABLES[name].items()])
         )
         errors = (_rmse(model, X[unseen], y[unseen]) for model in (free, monotone))
-        results.append((*errors, _breaks(free, X[unseen], y, TABLES[name])))
+        wrong = _wrong_way(free, X[unseen], TABLES[name]) / y.std()
+        results.append((*errors, wrong > 1e-9, wrong > 0.01))
     return tuple(np.mean(results, axis=0))
 
 
@@ -81,16 +82,18 @@ def measure() -> str:
     rows = []
     for name in TABLES:
         for n_train, n_splits in ((FEW, FEW_SPLITS), (int(0.9 * len(load(name)[0])), ALL_SPLITS)):
-            free, monotone, broken = compare(name, n_train, range(FIRST_SEED, FIRST_SEED + n_splits))
+            free, monotone, *shares = compare(name, n_train, range(FIRST_SEED, FIRST_SEED + n_splits))
             peer = boosting(name) if n_train == FEW else ""
-            rows.append([name, n_train, n_splits, free, monotone, f"{monotone / free - 1:+.0%}", peer, f"{broken:.0%}"])
+            change, broken = f"{monotone / free - 1:+.0%}", "{:.0%} ({:.0%})".format(*shares)
+            rows.append([name, n_train, n_splits, free, monotone, change, peer, broken])
     return f"""
 ## The price of a guarantee
 
 Mean test RMSE of `Regressor` with its defaults, on random splits. Yacht resistance rises with the Froude number;
 concrete strength rises with cement and age, and falls with water. Boosting is scikit-learn's
 `HistGradientBoostingRegressor` with the same constraints, and the best of 18 settings. A free fit counts as broken if
-sweeping a feature across its range, from one of up to 50 test rows, goes the wrong way by 1% of the target's deviation.
+sweeping a feature across its range, from one of up to 50 test rows, ever goes the wrong way; in brackets, by more than
+1% of the target's standard deviation.
 
 {table(["table", "training rows", "splits", "free", "monotone", "change", "boosting", "free fits broken"], rows)}
 

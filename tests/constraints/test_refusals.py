@@ -1,6 +1,8 @@
 """What is refused by name, and logs of constrained runs."""
 
 import dataclasses
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -109,3 +111,11 @@ def test_a_log_with_other_constraints_is_refused(first, second, tmp_path):
     cln.train(MLP, X, Y, constraints=first, max_epochs=2, log=tmp_path / "log.h5")
     with pytest.raises(ValueError, match="another run"):
         cln.train(MLP, X, Y, constraints=second, log=tmp_path / "log.h5")
+
+
+def test_a_free_run_loads_no_constraint_code():
+    script = (
+        "import sys, cln; cln.train(cln.MLP([1, 1]), [0, 1], [0, 1], 'aleco', max_epochs=1);"
+        "assert not {'cln.constraints', 'cln.kernels.region'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
