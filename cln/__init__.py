@@ -5,13 +5,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cln import methods as methods
+    from cln import studies as studies
+    from cln.constraints import Bounded as Bounded
+    from cln.constraints import Maximize as Maximize
+    from cln.constraints import Monotone as Monotone
+    from cln.constraints import Slope as Slope
+    from cln.constraints import Target as Target
+    from cln.constraints import Through as Through
+    from cln.estimators import Classifier as Classifier
+    from cln.estimators import Regressor as Regressor
+    from cln.factorization import Factorization as Factorization
+    from cln.factorization import factorize as factorize
     from cln.methods.step import constrained_step as constrained_step
-    from cln.networks.mlp import MLP as MLP
-    from cln.networks.network import Network as Network
-    from cln.networks.rbf import RBF as RBF
-    from cln.networks.sigma_pi import SigmaPi as SigmaPi
+    from cln.networks import MLP as MLP
+    from cln.networks import RBF as RBF
+    from cln.networks import Network as Network
+    from cln.networks import SigmaPi as SigmaPi
+    from cln.networks.clusters import cluster_jacobian as cluster_jacobian
+    from cln.networks.clusters import find_clusters as find_clusters
+    from cln.networks.symmetry import align as align
+    from cln.networks.symmetry import canonical as canonical
+    from cln.networks.symmetry import equivalent as equivalent
     from cln.persistence import load as load
     from cln.persistence import save as save
+    from cln.studies import read_results as read_results
+    from cln.studies import run_study as run_study
     from cln.training.run import Run as Run
     from cln.training.train import train as train
 
@@ -31,12 +49,12 @@ _HOMES = {
 }
 _HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
 
-__all__ = ["methods", *_HOME_OF]
+__all__ = ["methods", "studies", *_HOME_OF]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "methods":
-        return importlib.import_module("cln.methods")
+    if name in ("methods", "studies"):
+        return importlib.import_module(f"cln.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'cln' has no attribute {name!r}")
     globals()[name] = getattr(importlib.import_module(_HOME_OF[name]), name)

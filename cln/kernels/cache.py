@@ -11,6 +11,7 @@ import logging
 import pickle
 import re
 import sys
+import tempfile
 import uuid
 from collections.abc import Callable
 from importlib import resources
@@ -49,16 +50,13 @@ class KernelCache(NullCache):
         if compiled.library.has_dynamic_globals:
             raise TypeError(f"{self._name} holds an address from this process, so it cannot be cached")
         content = _source_digest(self._module) + dumps(compiled._reduce())
-        for folder in folders():
-            aside = folder / f"{uuid.uuid4().hex}.tmp"
+        with contextlib.suppress(OSError):  # the kernel works all the same
+            aside = writable_folder() / f"{uuid.uuid4().hex}.tmp"
             try:
-                folder.mkdir(parents=True, exist_ok=True)
                 aside.write_bytes(content)
-                aside.replace(folder / self._file_name(signature, compiled.target_context))
-                return
-            except OSError:
-                with contextlib.suppress(OSError):
-                    aside.unlink()
+                aside.replace(aside.with_name(self._file_name(signature, compiled.target_context)))
+            finally:
+                aside.unlink(missing_ok=True)
 
     def _file_name(self, signature: Any, context: Any) -> str:
         target = (str(signature), context.codegen().magic_tuple(), numba.__version__, sys.implementation.cache_tag)
@@ -72,6 +70,16 @@ def folders() -> tuple[Path, ...]:
     if numba.config.CACHE_DIR:
         return (Path(numba.config.CACHE_DIR) / install,)
     return _PACKAGE / "__pycache__", Path(user_cache_dir("numba", appauthor=False)) / install
+
+
+def writable_folder() -> Path:
+    """Where new kernels are saved."""
+    for folder in folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    raise OSError(f"cannot write to {' or '.join(map(str, folders()))}: set NUMBA_CACHE_DIR to a folder that you can")
 
 
 @functools.cache

@@ -107,32 +107,38 @@ class Trainer:
 
     def run(self, observers: Sequence[Observer] = (), every_epoch: bool = False) -> "Trainer":
         """Train until a rule or an observer says stop. Where the chunks end does not change the result."""
-        chunk = 1
-        time_limit = math.inf if self.rules.max_seconds is None else self.rules.max_seconds
         self.status = RUNNING
-        if not advance.signatures:  # so that compiling is not counted as training
-            advance(self._stepper.step, self.search, self._watch, self._history, 0)
-        while self.status == RUNNING:
-            before, started, busy = self.epochs, time.perf_counter(), time.thread_time()
-            until = min(before + chunk, int(self.rules.max_epochs)) if self.seconds < time_limit else before
-            self._make_room(until)
-            with self._blas():
-                self.status = advance(self._stepper.step, self.search, self._watch, self._history, until)
-            spent, epochs = time.perf_counter() - started, self.epochs
-            report_load(spent, time.thread_time() - busy)
-            stopped = epochs > before and any([observer(self) for observer in observers])  # noqa: C419  (all must look)
-            self.seconds += time.perf_counter() - started
-            if self.status == RUNNING:
-                if stopped:
-                    self.status = CALLBACK
-                elif epochs >= self.rules.max_epochs:
-                    self.status = EPOCH_LIMIT
-                elif self.seconds >= time_limit:
-                    self.status = TIME_LIMIT
-                elif not every_epoch:
-                    allowance = min(_CHUNK_SECONDS, 0.5 * (time_limit - self.seconds))
+        with self._blas():
+            if not advance.overloads:  # so that compiling is not counted as training
+                self._advance(0)
+            chunk = 1
+            while self.status == RUNNING:
+                spent = self._run_chunk(chunk, observers)
+                if not every_epoch:
+                    allowance = min(_CHUNK_SECONDS, 0.5 * self._seconds_left)
                     chunk = max(1, int(chunk * min(_CHUNK_GROWTH, allowance / (spent + 1e-9))))
         return self
+
+    def _run_chunk(self, epochs: int, observers: Sequence[Observer]) -> float:
+        """Return the seconds that the compiled loop took."""
+        before, started, busy = self.epochs, time.perf_counter(), time.thread_time()
+        self.status = self._advance(min(before + epochs, int(self.rules.max_epochs)) if self._seconds_left > 0 else 0)
+        spent = time.perf_counter() - started
+        report_load(spent, time.thread_time() - busy)
+        asked_to_stop = [observer(self) for observer in observers if self.epochs > before]
+        self.seconds += time.perf_counter() - started
+        if self.status == RUNNING:
+            if any(asked_to_stop):
+                self.status = CALLBACK
+            elif self.epochs >= self.rules.max_epochs:
+                self.status = EPOCH_LIMIT
+            elif self._seconds_left <= 0:
+                self.status = TIME_LIMIT
+        return spent
+
+    @property
+    def _seconds_left(self) -> float:
+        return math.inf if self.rules.max_seconds is None else self.rules.max_seconds - self.seconds
 
     def state(self) -> dict[str, Any]:
         """With the history, all that resuming needs. These are the live arrays."""
@@ -148,11 +154,12 @@ class Trainer:
             array[...] = state[name]
         self._history, self.seconds = history.copy(), seconds
 
-    def _make_room(self, epochs: int) -> None:
-        if epochs > len(self._history):
-            grown = np.empty((min(max(4 * epochs, 1024), self.rules.max_epochs), len(self.columns)))
+    def _advance(self, until: int) -> int:
+        if until > len(self._history):
+            grown = np.empty((min(max(4 * until, 1024), self.rules.max_epochs), len(self.columns)))
             grown[: self.epochs] = self.history
             self._history = grown
+        return advance(self._stepper.step, self.search, self._watch, self._history, until)
 
     def _blas(self) -> Any:
         return serial_blas() if self.method.uses_blas else nullcontext()

@@ -1,5 +1,6 @@
 """One Levenberg-Marquardt step beside torch-levenberg-marquardt, and the memory that a million patterns take."""
 
+import itertools
 import subprocess
 import sys
 
@@ -10,7 +11,8 @@ from cln.storage.tables import read_table
 from scripts.benchmarks._timing import best_seconds, one_core
 from scripts.pages import public_data, table
 
-STEPS = 20
+STEPS = 10
+UNTUNED_NETS = [([5, 13, 11, 7, 1], 2003), ([6, 17, 9], 701), ([21, 101, 1], 157), ([4, 9, 1], 50_021)]
 
 _MEMORY = """
 import re, numpy as np, cln
@@ -31,9 +33,9 @@ def _torch_steps(net: cln.Network, X: np.ndarray, y: np.ndarray, solver: str) ->
     import torch
     import torch_levenberg_marquardt as tlm
 
-    hidden = net.architecture.layers[1]
-    model = torch.nn.Sequential(torch.nn.Linear(8, hidden), torch.nn.Tanh(), torch.nn.Linear(hidden, 1)).double()
-    for layer, matrix in zip(model[::2], net.architecture.split(net.weights), strict=True):
+    layers = [torch.nn.Linear(*sizes) for sizes in itertools.pairwise(net.architecture.layers)]
+    model = torch.nn.Sequential(*[part for layer in layers for part in (layer, torch.nn.Tanh())][:-1]).double()
+    for layer, matrix in zip(layers, net.architecture.split(net.weights), strict=True):
         layer.bias.data, layer.weight.data = torch.tensor(matrix[:, 0]), torch.tensor(matrix[:, 1:])
     module = tlm.training.LevenbergMarquardtModule(model, tlm.loss.MSELoss(), solve_method=solver)
     inputs, targets = torch.tensor(X), torch.tensor(y)
@@ -41,31 +43,41 @@ def _torch_steps(net: cln.Network, X: np.ndarray, y: np.ndarray, solver: str) ->
         module.training_step(inputs, targets)
 
 
-def _row(hidden: int, X: np.ndarray, y: np.ndarray) -> list[object]:
+def _row(layers: list[int], X: np.ndarray, y: np.ndarray) -> list[object]:
     import torch
 
-    net = cln.train(cln.MLP([8, hidden, 1]), X, y, max_epochs=0, seed=1).network
+    net = cln.train(cln.MLP(layers), X, y, max_epochs=0, seed=1).network
     assert cln.train(net, X, y, max_epochs=STEPS).epochs == STEPS
     with one_core():
         torch.set_num_threads(1)
         peer = min(best_seconds(lambda: _torch_steps(net, X, y, solver), 2) for solver in ("cholesky", "solve"))  # noqa: B023
         ours = best_seconds(lambda: cln.train(net, X, y, max_epochs=STEPS, n_jobs=1))
     threaded = best_seconds(lambda: cln.train(net, X, y, max_epochs=STEPS))
-    return [f"8-{hidden}-1", 1e3 * peer / STEPS, 1e3 * ours / STEPS, peer / ours, ours / threaded]
+    return [
+        f"{'-'.join(map(str, layers))}, {len(X)}",
+        1e3 * peer / STEPS,
+        1e3 * ours / STEPS,
+        peer / ours,
+        ours / threaded,
+    ]
 
 
 def measure() -> str:
     data = read_table(public_data("tables/Concrete_Data.csv")).to_numpy(float)
     data = (data - data.mean(axis=0)) / data.std(axis=0)
-    rows = [_row(hidden, data[:, :8], data[:, 8:]) for hidden in (10, 50)]
+    rows = [_row([8, hidden, 1], data[:, :8], data[:, 8:]) for hidden in (10, 50)]
+    rng = np.random.default_rng(0)
+    for layers, n in UNTUNED_NETS:
+        X = rng.normal(size=(n, layers[0]))
+        rows.append(_row(layers, X, np.sin(X @ rng.normal(size=(layers[0], layers[-1])))))
     memory = float(subprocess.run([sys.executable, "-c", _MEMORY], capture_output=True, check=True).stdout)
     return f"""
 ## A Levenberg-Marquardt step
 
-Milliseconds a step on the concrete data (1030 rows, standardised), over {STEPS} steps from the same weights, in float64
-on one core. The peer uses the faster of its Cholesky and LU solvers.
+Milliseconds a step, over {STEPS} steps from the same weights, in float64 on one core. The first two rows are the
+standardised concrete data, and the rest are generated. The peer uses the faster of its Cholesky and LU solvers.
 
-{table(["net", "torch-levenberg-marquardt", "cln", "lead", "gain from default threads"], rows)}
+{table(["net, patterns", "torch-levenberg-marquardt", "cln", "lead", "gain from default threads"], rows)}
 
 With a million patterns on 8-50-1, peak memory above the idle process is {memory:.2f}x the data's size,
 the data included.

@@ -48,6 +48,22 @@ def test_a_second_process_compiles_nothing():
     assert run_python(COUNT_COMPILES) == "0"
 
 
+NOT_COMPILED = """
+import gc, importlib, pkgutil, numba, cln.cli
+from cln.kernels.cache import KernelCache
+assert cln.cli.main(["compile"]) == 0
+for module in pkgutil.walk_packages(cln.__path__, "cln."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+kernels = [each for each in gc.get_objects() if type(each) is numba.core.registry.CPUDispatcher]
+print([each._cache._name for each in kernels if isinstance(each._cache, KernelCache) and not each.overloads])
+"""
+
+
+def test_cln_compile_reaches_every_kernel():
+    assert run_python(NOT_COMPILED).splitlines()[-1] == "[]"
+
+
 def test_editing_a_callee_in_another_file_recompiles_its_caller(copy):
     assert run_probe(copy, copy) == ["Compiling", "1"]
     assert run_probe(copy, copy) == ["1"]

@@ -1,0 +1,63 @@
+"""Fill the kernel cache for this type of processor, so that later jobs start at once."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pass
+
+
+def run(args: argparse.Namespace) -> None:
+    from cln.kernels.cache import writable_folder
+
+    folder = writable_folder()
+    for name, work in _workloads().items():
+        print(name, flush=True)
+        work()
+    print(f"The kernels are cached. New ones went to {folder}")
+
+
+def _workloads() -> dict[str, Callable[[], object]]:
+    """Tiny jobs that between them reach every kernel."""
+    import numpy as np
+
+    import cln
+    from cln.kernels.threads import team_of
+
+    X = np.random.default_rng(0).uniform(-1, 1, (30, 2))
+    y, mlp, rbf = X[:, 0] * X[:, 1], cln.MLP([2, 3, 1]), cln.RBF(2, 3)
+    train = partial(cln.train, X=X, y=y, max_epochs=2)
+
+    def networks() -> None:
+        team_of(2)
+        for architecture in (mlp, rbf, cln.SigmaPi([(2, 2)]), cln.MLP([2, 20, 1])):
+            net = train(architecture).network
+            net.predict(X), net.input_jacobian(X), net.gauss_newton(X, y)
+        net = train(mlp).network
+        cln.cluster_jacobian(net, X, y, cln.find_clusters(net, X)[0]), cln.equivalent(net, cln.align(net, net))
+        cln.constrained_step([1, 0], [[0, 1]], [1], 1.0, 0.5)
+
+    def method(name: str) -> None:
+        for architecture in (mlp,) if name == "escape" else (mlp, rbf):
+            train(architecture, method=name)
+
+    def constraints() -> None:
+        own = lambda weights: (weights[:1], np.eye(1, len(weights)))  # noqa: E731
+        limits = [cln.Monotone(0), cln.Through(X[:1], y[:1]), cln.Slope(X[:1], 1, 0.5), cln.Target(own)]
+        for name in ("lm", "aleco", "lbfgs"):
+            for each in limits + [cln.Maximize(own)] * (name != "lbfgs"):
+                train(mlp, method=name, constraints=[each])
+        train(rbf, constraints=limits[1:3])
+
+    def factoring() -> None:
+        product = [[1, 0.5, 0.06], [0.3, 0.3, 0.05], [0.02, 0.03, 0.01]]
+        (
+            cln.factorize(product, tol=0.1),
+            cln.factorize(product, stable=True),
+            cln.factorize(product, method="constrained"),
+        )
+
+    methods = {name: partial(method, name) for name in cln.methods.METHODS}
+    return {"networks": networks, **methods, "constraints": constraints, "factoring": factoring}
