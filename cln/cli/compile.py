@@ -49,10 +49,12 @@ def _workloads() -> dict[str, Callable[[], object]]:
         for name in ("lm", "aleco", "lbfgs"):
             for each in limits + [cln.Maximize(own)] * (name != "lbfgs"):
                 train(mlp, method=name, constraints=[each])
-        train(rbf, constraints=limits[1:3])
+        train(rbf, constraints=limits[1:])
+        train(cln.MLP([2, 20, 1]), constraints=limits[:1])  # more weights than patterns
+        train(mlp, constraints=[cln.Through(X[:10] * [1, 0], X[12:22, 0])])  # too hard to meet directly
 
     def factoring() -> None:
-        product = [[1, 0.5, 0.06], [0.3, 0.3, 0.05], [0.02, 0.03, 0.01]]
+        product = [[1, 1.5, 0.5], [4, 5, 2.25], [3, 6.5, 1]]
         (
             cln.factorize(product, tol=0.1),
             cln.factorize(product, stable=True),

@@ -17,7 +17,7 @@ from cln.kernels.compiler import Function, Integers, compiled_call, emit_call, i
 
 Closure = Integers
 
-_WORDS = 256
+_WORDS = 512
 _ADDRESS = ir.IntType(64)
 
 

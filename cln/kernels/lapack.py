@@ -43,9 +43,9 @@ _dsyrk = fortran("cython_blas", "dsyrk", LETTER, LETTER, INT, INT, _REAL, POINTE
 
 
 @inner
-def gram(matrix: Floats, out: Floats) -> None:
-    """Write the lower triangle of matrix' matrix."""
-    _dsyrk(UPPER, PLAIN, len(out), len(matrix), 1.0, at(matrix, 0), len(out), 0.0, at(out, 0), len(out))
+def gram(matrix: Floats, factor: float, kept: float, out: Floats) -> None:
+    """out = factor * matrix' matrix + kept * out, in the lower triangle."""
+    _dsyrk(UPPER, PLAIN, len(out), len(matrix), factor, at(matrix, 0), len(out), kept, at(out, 0), len(out))
 
 
 def new_eigen_room(order: int) -> Floats:

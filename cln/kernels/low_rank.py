@@ -1,6 +1,8 @@
 """Damped Gauss-Newton steps with fewer residuals than weights, from a system the size of the residuals.
 
-With D diagonal and U = D^-1/2 J', Woodbury's identity gives (D + J'J)^-1 = D^-1/2 (I - U (I + U'U)^-1 U') D^-1/2.
+With D diagonal, Woodbury's identity gives (D + J'J)^-1 = D^-1 - D^-1 J' (I + J D^-1 J')^-1 J D^-1. J is never formed.
+Its column for weight (u, i) of a block is deltas[u] * inputs[i], so units that are damped alike add to J D^-1 J' the
+entrywise product of two small Gram matrices: of their deltas, and of their scaled inputs.
 """
 
 import math
@@ -9,88 +11,191 @@ from typing import NamedTuple
 import numpy as np
 
 from cln.kernels.cholesky import factor, unwhiten, whiten
-from cln.kernels.closures import Closure
-from cln.kernels.compiler import Floats, inner
+from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.gradient import Batch
 from cln.kernels.lapack import gram
 from cln.kernels.net import DELTAS, FAN_IN, OFFSET, SWEEP, UNITS, block_inputs
-from cln.kernels.objective import CURVATURE
 from cln.kernels.outputs import activate_outputs, seed_output
-from cln.kernels.simd import at
+from cln.kernels.simd import Pointer, at
 from cln.kernels.tiles import WIDTH, columns_used, new_rows, row
-from cln.kernels.vectors import add_scaled, clear, dot, scale
+from cln.kernels.vectors import add_scaled, clear, copy, dot, scale
 
-
-class _Pass(NamedTuple):
-    batch: Batch
-    scratch: Floats
-
-
-@CURVATURE.implement
-def _fill_jacobian(data: _Pass, weights: Floats, transposed: Floats) -> None:
-    """Fill J', of shape (weights, outputs * patterns), where J'J is the Gauss-Newton matrix without the ridge."""
-    batch, scratch = data.batch, at(data.scratch, 0)
-    net, blocks = batch.net, batch.net.blocks
-    for index in range(len(batch.tiles)):
-        tile, first = at(batch.tiles[index], 0), index * WIDTH
-        count, sample_weights = columns_used(batch.n_patterns, first), row(tile, batch.tiles.shape[1] - 1)
-        SWEEP.call(net.forward, at(weights, 0), tile, scratch, count)
-        activate_outputs(net.ranges, net.softmax, scratch, count)
-        for output in range(len(net.ranges)):
-            seed_output(net.ranges, net.softmax, batch.cross_entropy, output, sample_weights, scratch, count)
-            SWEEP.call(net.backward, at(weights, 0), tile, scratch, count)
-            for block in range(len(blocks)):
-                for place in range(blocks[block, UNITS] * blocks[block, FAN_IN]):
-                    unit, i = divmod(place, blocks[block, FAN_IN])
-                    delta, x = (
-                        row(scratch, blocks[block, DELTAS] + unit),
-                        row(block_inputs(blocks, block, tile, scratch), i),
-                    )
-                    out = at(transposed[blocks[block, OFFSET] + place], output * batch.n_patterns + first)
-                    for p in range(min(WIDTH, batch.n_patterns - first)):
-                        out[p] = delta[p] * x[p]
+# The columns of LowRank.groups: the first weight, and the group's rows of `deltas` and of `inputs`.
+_FIRST_WEIGHT, _FIRST_UNIT, _END_UNIT, _FIRST_INPUT, _END_INPUT = range(5)
 
 
 class LowRank(NamedTuple):
-    jacobian: Closure
-    penalty: Floats
-    rows: Floats
-    """J', each row multiplied by its entry in `factors`."""
-    factors: Floats
+    batch: Batch
+    groups: Integers
+    """Runs of a block's units that are damped alike."""
+    deltas: Floats
+    """(units of all blocks, residuals). Residuals go output by output, then pattern by pattern."""
+    inputs: Floats
+    """(inputs of all blocks, patterns)"""
+    scaled: Floats
+    input_gram: Floats
+    delta_gram: Floats
     system: Floats
+    factors: Floats
+    """The diagonal of D^-1/2."""
     solution: Floats
+    scratch: Floats
 
 
-def new_low_rank(batch: Batch) -> LowRank:
-    n, m = len(batch.penalty), batch.n_patterns * len(batch.net.ranges)
-    jacobian = _fill_jacobian(_Pass(batch, new_rows(batch.net.n_rows)))
-    return LowRank(jacobian, batch.penalty, np.empty((n, m)), np.empty(n), np.empty((m, m)), np.empty(m))
+def new_low_rank(batch: Batch, stiffness: Floats) -> LowRank:
+    groups, unit, first_input = [], 0, 0
+    for offset, units, fan_in in batch.net.blocks[:, [OFFSET, UNITS, FAN_IN]].tolist():
+        rows = stiffness[offset : offset + units * fan_in].reshape(units, fan_in)
+        starts = [0, *(1 + np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1)))][:units]
+        for start, end in zip(starts, [*starts[1:], units], strict=False):
+            groups.append((offset + start * fan_in, unit + start, unit + end, first_input, first_input + fan_in))
+        unit, first_input = unit + units, first_input + fan_in
+    p, m = batch.n_patterns, batch.n_patterns * len(batch.net.ranges)
+    deltas, (inputs, scaled), scratch = np.empty((unit, m)), np.empty((2, first_input, p)), new_rows(batch.net.n_rows)
+    room = np.empty((p, p)), np.empty((m, m)), np.empty((m, m)), np.empty_like(stiffness), np.empty(m)
+    return LowRank(batch, np.array(groups, np.int64), deltas, inputs, scaled, *room, scratch)
+
+
+@inner
+def _keep(rows: Pointer, n_rows: int, out: Floats, first_row: int, first_column: int, count: int) -> None:
+    for index in range(n_rows):
+        source, target = row(rows, index), at(out[first_row + index], first_column)
+        for p in range(count):
+            target[p] = source[p]
+
+
+@inner
+def _take_factors(low: LowRank, weights: Pointer) -> None:
+    batch, scratch = low.batch, at(low.scratch, 0)
+    net, blocks = batch.net, batch.net.blocks
+    for index in range(len(batch.tiles)):
+        tile, first = at(batch.tiles[index], 0), index * WIDTH
+        count, live = columns_used(batch.n_patterns, first), min(WIDTH, batch.n_patterns - first)
+        SWEEP.call(net.forward, weights, tile, scratch, count)
+        activate_outputs(net.ranges, net.softmax, scratch, count)
+        for output in range(len(net.ranges)):
+            sample_weights, column = row(tile, batch.tiles.shape[1] - 1), output * batch.n_patterns + first
+            seed_output(net.ranges, net.softmax, batch.cross_entropy, output, sample_weights, scratch, count)
+            SWEEP.call(net.backward, weights, tile, scratch, count)
+            unit, first_input = 0, 0
+            for block in range(len(blocks)):
+                units, fan_in = blocks[block, UNITS], blocks[block, FAN_IN]
+                _keep(row(scratch, blocks[block, DELTAS]), units, low.deltas, unit, column, live)
+                if output == 0:
+                    _keep(block_inputs(blocks, block, tile, scratch), fan_in, low.inputs, first_input, first, live)
+                unit, first_input = unit + units, first_input + fan_in
+
+
+@inner
+def contract(low: LowRank, inputs: Floats, residuals: Floats, out: Floats) -> None:
+    """out = J' residuals. With no residuals, the deltas stand in for them."""
+    folded, n_patterns = low.input_gram[0], low.batch.n_patterns
+    for group in low.groups:
+        weight = group[_FIRST_WEIGHT]
+        for unit in range(group[_FIRST_UNIT], group[_END_UNIT]):
+            clear(folded)
+            for start in range(0, len(low.solution), n_patterns):
+                deltas = at(low.deltas[unit], start)
+                others = at(residuals, start) if len(residuals) else deltas
+                for p in range(n_patterns):
+                    folded[p] += deltas[p] * others[p]
+            for i in range(group[_FIRST_INPUT], group[_END_INPUT]):
+                out[weight] = dot(folded, inputs[i])
+                weight += 1
+
+
+@inner
+def expand(low: LowRank, step: Floats, out: Floats) -> None:
+    """out = J step"""
+    sums, n_patterns = low.input_gram[0], low.batch.n_patterns
+    clear(out)
+    for group in low.groups:
+        weight = group[_FIRST_WEIGHT]
+        for unit in range(group[_FIRST_UNIT], group[_END_UNIT]):
+            clear(sums)
+            for i in range(group[_FIRST_INPUT], group[_END_INPUT]):
+                add_scaled(sums, step[weight], low.inputs[i])
+                weight += 1
+            for start in range(0, len(out), n_patterns):
+                deltas, target = at(low.deltas[unit], start), at(out, start)
+                for p in range(n_patterns):
+                    target[p] += deltas[p] * sums[p]
 
 
 @inner
 def measure_low_rank(low: LowRank, weights: Floats, diagonal: Floats) -> None:
     """Take the Jacobian at `weights`, and write the Gauss-Newton matrix's diagonal."""
-    CURVATURE.call(low.jacobian, weights, low.rows)
-    for i in range(len(weights)):
-        low.factors[i], diagonal[i] = 1.0, dot(low.rows[i], low.rows[i]) + low.penalty[i]
+    _take_factors(low, at(weights, 0))
+    inputs, squares = at(low.inputs, 0), at(low.scaled, 0)
+    for place in range(low.inputs.size):
+        squares[place] = inputs[place] * inputs[place]
+    contract(low, low.scaled, low.solution[:0], diagonal)
+    add_scaled(diagonal, 1.0, low.batch.penalty)
+
+
+@inner
+def fill_system(low: LowRank, damping: float, stiffness: Floats) -> None:
+    """Write `factors`, and the lower triangle of I + J D^-1 J', for D = damping * diag(stiffness) + the ridge."""
+    system, delta_gram, input_gram, n_patterns = low.system, low.delta_gram, low.input_gram, low.batch.n_patterns
+    for i in range(len(stiffness)):
+        low.factors[i] = 1.0 / math.sqrt(damping * stiffness[i] + low.batch.penalty[i])
+    for a in range(len(system)):
+        clear(system[a, :a])
+        system[a, a] = 1.0
+    for group in low.groups:
+        for i in range(group[_FIRST_INPUT], group[_END_INPUT]):
+            copy(low.scaled[i], low.inputs[i])
+            scale(low.scaled[i], low.factors[group[_FIRST_WEIGHT] + i - group[_FIRST_INPUT]])
+        gram(low.scaled[group[_FIRST_INPUT] : group[_END_INPUT]], 1.0, 0.0, input_gram)
+        gram(low.deltas[group[_FIRST_UNIT] : group[_END_UNIT]], 1.0, 0.0, delta_gram)
+        for p in range(n_patterns if len(system) > n_patterns else 0):  # several outputs read the upper triangle too
+            for q in range(p):
+                at(input_gram[q], p)[0] = at(input_gram[p], q)[0]
+        for a in range(len(system)):
+            for start in range(0, a + 1, n_patterns):
+                target, deltas, inputs = (
+                    at(system[a], start),
+                    at(delta_gram[a], start),
+                    at(input_gram[a % n_patterns], 0),
+                )
+                for p in range(min(n_patterns, a + 1 - start)):
+                    target[p] += deltas[p] * inputs[p]
+
+
+@inner
+def remove_weights(low: LowRank, marks: Integers, removed: int) -> None:
+    """After `fill_system`, take out the weights marked `removed`, as if they were infinitely stiff."""
+    columns, count, n_patterns = low.delta_gram, 0, low.batch.n_patterns
+    for group in low.groups:
+        weight = group[_FIRST_WEIGHT]
+        for unit in range(group[_FIRST_UNIT], group[_END_UNIT]):
+            for i in range(group[_FIRST_INPUT], group[_END_INPUT]):
+                if marks[weight] == removed:
+                    for start in range(0, len(columns), n_patterns):
+                        column, deltas, inputs = at(columns[count], start), at(low.deltas[unit], start), low.inputs[i]
+                        for p in range(n_patterns):
+                            column[p] = deltas[p] * inputs[p]
+                    scale(columns[count], low.factors[weight])
+                    low.factors[weight], count = 0.0, (count + 1) % len(columns)
+                    if count == 0:
+                        gram(columns, -1.0, 1.0, low.system)
+                weight += 1
+    gram(columns[:count], -1.0, 1.0, low.system)
 
 
 @inner
 def solve_low_rank(low: LowRank, damping: float, stiffness: Floats, gradient: Floats, dw: Floats) -> bool:
     """dw = -(B + damping * diag(stiffness))^-1 gradient. Return False if rounding has spoilt the system."""
-    clear(low.solution)
-    for i in range(len(dw)):
-        wanted = 1.0 / math.sqrt(damping * stiffness[i] + low.penalty[i])
-        scale(low.rows[i], wanted / low.factors[i])
-        low.factors[i] = wanted
-        add_scaled(low.solution, wanted * gradient[i], low.rows[i])
-    gram(low.rows, low.system)
-    for k in range(len(low.system)):
-        low.system[k, k] += 1.0
-    if not factor(low.system):
+    system, factors = low.system, low.factors
+    fill_system(low, damping, stiffness)
+    if not factor(system):
         return False
-    whiten(low.system, low.solution)
-    unwhiten(low.system, low.solution)
     for i in range(len(dw)):
-        dw[i] = low.factors[i] * (dot(low.rows[i], low.solution) - low.factors[i] * gradient[i])
+        dw[i] = gradient[i] * factors[i] * factors[i]
+    expand(low, dw, low.solution)
+    whiten(system, low.solution)
+    unwhiten(system, low.solution)
+    contract(low, low.inputs, low.solution, dw)
+    for i in range(len(dw)):
+        dw[i] = (dw[i] - gradient[i]) * factors[i] * factors[i]
     return True

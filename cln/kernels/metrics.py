@@ -7,8 +7,8 @@ from numba import types
 from cln.kernels.cholesky import unwhiten, whiten
 from cln.kernels.closures import Interface
 from cln.kernels.compiler import Floats, inner
-from cln.kernels.low_rank import LowRank
-from cln.kernels.vectors import VECTOR, clear, copy
+from cln.kernels.low_rank import LowRank, contract, expand
+from cln.kernels.vectors import VECTOR, copy
 
 METRIC = Interface(types.none(VECTOR, types.boolean))
 """(vector, is_gradient): whiten a gradient, or unwhiten a step, in place. An empty closure is the plain metric."""
@@ -28,11 +28,12 @@ def dense_metric(metric: Dense, vector: Floats, is_gradient: bool) -> None:
 
 
 class Woodbury(NamedTuple):
-    """The system that `solve_low_rank` last solved. With I + U'U = L L', M = D^-1/2 (I - U L'^-1 (L + I)^-1 U')."""
+    """A factored low-rank system. With U = D^-1/2 J' and I + U'U = L L', M = D^-1/2 (I - U L'^-1 (L + I)^-1 U')."""
 
     low: LowRank
     shifted: Floats
     """L + I, which `shift` writes."""
+    room: Floats
 
 
 @inner
@@ -42,20 +43,15 @@ def shift(lower: Floats, shifted: Floats) -> None:
         shifted[k, k] += 1.0
 
 
-@METRIC.implement(reorder=True)
+@METRIC.implement
 def woodbury_metric(metric: Woodbury, vector: Floats, is_gradient: bool) -> None:
-    low, shifted = metric
-    rows, solution = low.rows, low.solution
-    clear(solution)
+    low, shifted, room = metric
     for i in range(len(vector)):
-        value = vector[i] = vector[i] * low.factors[i] if is_gradient else vector[i]
-        if value != 0.0:
-            for k in range(len(solution)):
-                solution[k] += value * rows[i, k]
-    whiten(low.system if is_gradient else shifted, solution)
-    unwhiten(shifted if is_gradient else low.system, solution)
+        vector[i] *= low.factors[i] if is_gradient else 1.0
+        room[i] = vector[i] * low.factors[i]
+    expand(low, room, low.solution)
+    whiten(low.system if is_gradient else shifted, low.solution)
+    unwhiten(shifted if is_gradient else low.system, low.solution)
+    contract(low, low.inputs, low.solution, room)
     for i in range(len(vector)):
-        value = vector[i]
-        for k in range(len(solution)):
-            value -= rows[i, k] * solution[k]
-        vector[i] = value if is_gradient else value * low.factors[i]
+        vector[i] = (vector[i] - low.factors[i] * room[i]) * (1.0 if is_gradient else low.factors[i])

@@ -7,9 +7,10 @@ import numpy as np
 from numba import types
 
 from cln.constraints.knowledge import Knowledge
+from cln.kernels.cholesky import factor
 from cln.kernels.closures import Closure, Interface
 from cln.kernels.compiler import Floats, Integers, inner
-from cln.kernels.low_rank import LowRank, solve_low_rank
+from cln.kernels.low_rank import LowRank, fill_system, remove_weights
 from cln.kernels.metrics import Dense, Woodbury, dense_metric, shift, woodbury_metric
 from cln.kernels.region import PINNED, Region, confine, factor_pinned, lift, reduce, span, walk
 from cln.kernels.vectors import clear, dot, norm
@@ -17,8 +18,6 @@ from cln.methods.aleco import ALECO
 from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
 from cln.methods.lm import PROPOSE, Damped, DampedMethod, accept_damped, damp, damping_range
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
-
-_IMMOVABLE = 1e200  # the stiffness of a pinned weight, in the dual form
 
 # The dense and the dual form differ only behind these and the metric, so that the step is compiled once for both.
 _MEASURE = Interface(types.UniTuple(types.float64, 2)())
@@ -52,7 +51,9 @@ def start_damped(method: DampedMethod, task: Task, knowledge: Knowledge, region:
     if lm.low_rank is None:
         metric = dense_metric(Dense(lower := lm.matrices[1]))
     else:
-        metric = woodbury_metric(Woodbury(lm.low_rank, lower := np.empty_like(lm.low_rank.system)))
+        metric = woodbury_metric(
+            Woodbury(lm.low_rank, lower := np.empty_like(lm.low_rank.system), np.empty(task.n_weights))
+        )
     form = _Form(lm, task.search, region.held, lower, np.empty((3, region.room.shape[1])))
     within = _Within(lm._replace(low_rank=None), region, wishes, _measure(form), _factor(form), metric, form.vectors)
     return Stepper(_step(within), lm.state)
@@ -70,20 +71,20 @@ def _factor(form: _Form, damping: float) -> bool:
 
 @inner(forceinline=True)
 def _factor_either(form: _Form, low_rank: LowRank | None, damping: float) -> bool:
-    lm, _, held, lower, vectors = form
+    lm, _, held, lower, _ = form
     if low_rank is None:
         damp(lm, damping)
         return factor_pinned(held, lm.matrices[0], lower)
-    for i in range(len(held)):
-        vectors[1, i] = _IMMOVABLE if held[i] == PINNED else lm.stiffness[i]
-    solved = solve_low_rank(low_rank, damping, vectors[1], vectors[0], lm.vectors[1])
+    fill_system(low_rank, damping, lm.stiffness)
+    remove_weights(low_rank, held, PINNED)
+    solved = factor(low_rank.system)
     shift(low_rank.system, lower)
     return solved
 
 
 @STEP.implement
 def _step(within: _Within, search: Search) -> int:
-    lm, region, wishes, measure, factor, metric, vectors = within
+    lm, region, wishes, measure, refactor, metric, vectors = within
     reduced, gradient, whitened, previous, dw = vectors[0], vectors[1], vectors[2], lm.vectors[0], lm.vectors[1]
     n, loss = len(search.weights), search.record[LOSS]
     reduce(region, search.weights, search.gradient, reduced)
@@ -95,7 +96,7 @@ def _step(within: _Within, search: Search) -> int:
     for i in range(n):
         previous[i] = 0.0 if region.held[i] == PINNED else lm.previous[i]
     while damping < ceiling:
-        if _FACTOR.call(factor, damping):
+        if _FACTOR.call(refactor, damping):
             span(region, metric, 0, 0.0)
             lift(region, metric, reduced[:n], gradient)
             confine(region, gradient)

@@ -65,13 +65,13 @@ class DampedMethod(Method):
         lm = self.new_damped(task)
         return Stepper(_step(lm), lm.state)
 
-    def _low_rank(self, task: Task) -> LowRank | None:
-        """The dual form, if the method can use it and it is the quicker."""
-        return None
+    def _is_low_rank(self, task: Task) -> bool:
+        """Whether the method can use the dual form, and that is the quicker."""
+        return False
 
     def new_damped(self, task: Task) -> "Damped":
-        n, objective, low_rank = task.n_weights, task.objective, self._low_rank(task)
-        if n > MOST_WEIGHTS and low_rank is None:
+        n, objective, low_rank = task.n_weights, task.objective, self._is_low_rank(task)
+        if n > MOST_WEIGHTS and not low_rank:
             raise ValueError(
                 f'"{self.name}" holds a matrix of weights by weights, so it takes at most {MOST_WEIGHTS} weights, '
                 f'not {n}: use method="lbfgs"'
@@ -79,11 +79,12 @@ class DampedMethod(Method):
         propose, schedule = self.rule(n)
         units = objective.problem.weight_units() if isinstance(objective, NetworkObjective) else np.ones(n)
         stiffness = np.clip(units, 1e-100, 1e100) ** -2.0
-        curvature, order = (objective.curvature, n) if low_rank is None else (low_rank.jacobian, 0)
+        factors = new_low_rank(task.network_objective.batch, stiffness) if low_rank else None
+        curvature, order = (np.empty(0, np.int64), 0) if low_rank else (objective.curvature, n)
         damping, previous, diagonal = np.array([schedule.initial]), np.zeros(n), np.empty(n)
         matrices, vectors, trial = np.empty((2, order, order)), np.empty((2, n)), new_trial(n)
         return Damped(
-            curvature, low_rank, propose, schedule, stiffness, damping, previous, diagonal, matrices, vectors, trial
+            curvature, factors, propose, schedule, stiffness, damping, previous, diagonal, matrices, vectors, trial
         )
 
 
@@ -112,10 +113,9 @@ class LM(DampedMethod):
         schedule = Schedule(self.damping, self.increase, self.decrease, self.radius, sufficient=0.1)
         return _newton(schedule), schedule
 
-    def _low_rank(self, task: Task) -> LowRank | None:
-        objective, n = task.objective, task.n_weights
-        few = isinstance(objective, NetworkObjective) and objective.problem.y.size < min(0.75 * n, MOST_WEIGHTS**2 / n)
-        return new_low_rank(task.network_objective.batch) if few else None
+    def _is_low_rank(self, task: Task) -> bool:
+        objective = task.objective
+        return isinstance(objective, NetworkObjective) and objective.problem.y.size < min(task.n_weights, MOST_WEIGHTS)
 
 
 @PROPOSE.implement
@@ -127,7 +127,7 @@ def _newton(_: Schedule, lower: Floats, gradient: Floats, previous: Floats, dw: 
 class Damped(NamedTuple):
     curvature: Closure
     low_rank: LowRank | None
-    """Takes the place of `matrices` and `propose` when "lm" has fewer residuals than weights."""
+    """Takes the place of `curvature`, `matrices` and `propose` when "lm" has fewer residuals than weights."""
     propose: Closure
     schedule: Schedule
     stiffness: Floats

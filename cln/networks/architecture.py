@@ -20,6 +20,7 @@ Limit = float | Sequence[float | None] | None
 OutputRange = tuple[Limit, Limit]
 
 OUTPUTS = ("linear", "logistic", "softmax")
+MOST_WEIGHTS = 10_000_000
 
 
 class Plan(NamedTuple):
@@ -99,7 +100,12 @@ class Architecture(ABC):
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
-    def _check_output(self) -> None:
+    def _check_shared(self) -> None:
+        if self.n_weights > MOST_WEIGHTS:
+            raise ValueError(
+                f"cln is for small networks, of at most {MOST_WEIGHTS:,} weights, not {self.n_weights:,}: "
+                "use fewer units or inputs"
+            )
         checks.choice("output", self.output, OUTPUTS)
         if self.output == "softmax" and self.n_outputs < 2:
             raise ValueError('output="softmax" needs at least two outputs; for one, use "logistic"')

@@ -37,7 +37,7 @@ class MLP(Architecture):
         n_weights = sum((fan_in + 1) * units for fan_in, units in itertools.pairwise(layers))
         self._set(layers=layers, n_inputs=layers[0], n_outputs=layers[-1], n_weights=n_weights)
         checks.choice("activation", self.activation, ACTIVATIONS)
-        self._check_output()
+        self._check_shared()
 
     def split(self, weights: Floats) -> list[Floats]:
         """Views of `weights`, one (units, 1 + inputs) matrix for each layer."""

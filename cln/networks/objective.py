@@ -67,8 +67,8 @@ class Problem:
 
     @property
     def curvature_cost(self) -> int:
-        """About how many multiply-adds a Gauss-Newton matrix takes."""
-        return self.y.size * self.architecture.n_weights**2 // 2
+        """About how many of a Gauss-Newton matrix's multiply-adds can be shared among threads."""
+        return self.y.size * self.architecture.n_weights**2 // 4
 
 
 def pattern_cost(architecture: Architecture) -> int:

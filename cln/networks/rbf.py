@@ -42,7 +42,7 @@ class RBF(Architecture):
             checks.choice("metric, unless it is a matrix,", self.metric, _NAMED_METRICS)
         else:
             self._set(metric=tuple(map(tuple, _positive_definite(self.metric, self.n_inputs).tolist())))
-        self._check_output()
+        self._check_shared()
 
     def split(self, weights: Floats) -> list[Floats]:
         """Views of `weights`: centres and widths (units, inputs + 1), and output rows (outputs, 1 + units)."""

@@ -30,7 +30,7 @@ class SigmaPi(Architecture):
             raise ValueError(f"shapes must list (rows, columns) for each factor, not {self.shapes!r}")
         shapes = tuple(tuple(checks.whole("each size in shapes", size) for size in shape) for shape in self.shapes)
         self._set(shapes=shapes, n_inputs=2, n_outputs=1, n_weights=sum(rows * columns for rows, columns in shapes))
-        self._check_output()
+        self._check_shared()
 
     def split(self, weights: Floats) -> list[Floats]:
         """Views of `weights`: each factor's coefficient matrix."""

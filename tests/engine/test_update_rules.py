@@ -223,5 +223,16 @@ def test_lm_takes_the_same_step_with_fewer_residuals_than_weights(architecture, 
     run = cln.train(start, *data, max_epochs=1, **options)
     matrix = start.gauss_newton(*data, **options) + run.history["damping"][0] * np.eye(architecture.n_weights)
     step = -np.linalg.solve(matrix, start.loss_and_gradient(*data, **options)[1])
-    assert data[1].size < 0.75 * architecture.n_weights
+    assert data[1].size < architecture.n_weights
     np.testing.assert_allclose(run.network.weights - start.weights, step, atol=1e-9)
+
+
+def test_lm_takes_that_step_when_the_outputs_differ_in_scale():
+    mlp, y = cln.MLP([3, 12, 2]), Y * [1, 300]
+    start = cln.train(mlp, X, y, max_epochs=0).network
+    run = cln.train(start, X, y, ridge=0.1, max_epochs=1)
+    units = np.ones(mlp.n_weights)
+    mlp.split(units)[1][1] = y[:, 1].std()
+    matrix = start.gauss_newton(X, y, ridge=0.1) + np.diag(run.history["damping"][0] / units**2)
+    step = -np.linalg.solve(matrix, start.loss_and_gradient(X, y, ridge=0.1)[1])
+    np.testing.assert_allclose(run.network.weights - start.weights, step, rtol=1e-6, atol=1e-9)
