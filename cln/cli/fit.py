@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
     kind = Classifier if examples.classify else Regressor
     model = kind(tuple(args.hidden), "tanh", _constraints(args, examples), args.seed, args.jobs, method=args.method)
     model.fit(examples.X, examples.y)
-    print(f"Model: the mean of {len(model.networks_)} networks on all rows, with ridge {model.ridge_:.3g}")
+    print(f"Model: the mean of {len(model.networks_)} networks on all rows, with ridge {model.choice_.ridge:.3g}")
     for constraint in model.constraints:
         print(f"Guaranteed: {constraint}")
     if args.out:

@@ -1,5 +1,6 @@
 """What the regressor and the classifier share."""
 
+import dataclasses
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any, Self
@@ -12,18 +13,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cln.constraints import Constraint
 from cln.estimators.columns import Columns, as_table
-from cln.estimators.knowledge import Units, constraints_from_tree, constraints_to_tree, scaled
-from cln.estimators.recipe import Recipe
+from cln.estimators.knowledge import Units, constraints_from_tree, constraints_to_tree, require_met, scaled
+from cln.estimators.recipe import Job, Recipe, suitable_method
 from cln.estimators.rows import Rows, Scaling, merged
+from cln.estimators.search import Choice, choose
 from cln.kernels.compiler import Floats
 from cln.methods.method import Method
 from cln.networks import MLP, RBF, Network, checks
 from cln.networks.architecture import Architecture
 from cln.storage.atomic import PathLike
+from cln.training.run import Run
 
 
 class Estimator(BaseEstimator):
     """The mean of a few networks on scaled data. `Regressor` describes the parameters."""
+
+    choice_: Choice
+    search_: dict[str, Floats]
 
     def __init__(
         self,
@@ -90,20 +96,33 @@ class Estimator(BaseEstimator):
             self.output_scaling_ = self._output_scaling(rows)
         rows = Rows(self.input_scaling_.apply(rows.X), self.output_scaling_.apply(rows.y), rows.weight)
 
-        recipe = self._recipe(rows)
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        starts: Sequence[Architecture | Network] = [recipe.architecture] * checks.whole("n_networks", self.n_networks)
-        if continued:
-            starts = self._continued(recipe.architecture, len(starts))
-        if self.ridge != "auto":
-            self.ridge_ = checks.number('ridge, unless it is "auto",', self.ridge, low_allowed=True)
-            self.search_: dict[str, Floats] = {}
-        elif not continued:
-            self.ridge_, self.search_ = recipe.choose_ridge(rows, rng)
-        runs = recipe.fit(starts, rows, self.ridge_, rng)
+        runs = self._train(self._recipe(rows), rows, continued)
+        for run in runs:
+            require_met(run)
         self.networks_: list[Network] = [run.network for run in runs]
         self.loss_curves_ = [run.history["loss"].copy() for run in runs]
         self.n_iter_ = max(run.epochs for run in runs)
+
+    def _train(self, recipe: Recipe, rows: Rows, continued: bool) -> list[Run]:
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        count, longest = checks.whole("n_networks", self.n_networks), recipe.lengths(len(rows.X))[-1]
+        if self.ridge != "auto":
+            ridge = checks.number('ridge, unless it is "auto",', self.ridge, low_allowed=True)
+            self.choice_ = self.choice_._replace(ridge=ridge) if continued else Choice(ridge, longest)
+            self.search_ = {}
+        elif not continued:
+            self.choice_, self.search_ = choose(recipe, rows, count, rng)
+        ridge, epochs, n_linear, linear_ridge = self.choice_
+        members = [(recipe.architecture, ridge)] * (count - n_linear) + [(recipe.linear_net, linear_ridge)] * n_linear
+        seeds = rng.integers(2**31, size=len(members)).tolist()
+        jobs = [Job(start, rows, each, epochs, seed) for (start, each), seed in zip(members, seeds, strict=True)]
+        if continued:
+            shapes = [dataclasses.replace(each.architecture, output_range=None) for each in self.networks_]  # type: ignore[type-var]
+            if shapes != [job.start for job in jobs]:
+                raise ValueError("warm_start continues the fitted networks, so their number and shape cannot change")
+            epochs = recipe.max_epochs or epochs
+            jobs = [job._replace(start=net, epochs=epochs) for job, net in zip(jobs, self.networks_, strict=True)]
+        return recipe.run(jobs)
 
     def _recipe(self, rows: Rows) -> Recipe:
         hidden: Any = (self.hidden,) if np.ndim(self.hidden) == 0 else self.hidden
@@ -120,13 +139,9 @@ class Estimator(BaseEstimator):
         units = Units(self.columns_.names, inputs, self._encode_points, self._output_names(), *self.output_scaling_)
         max_epochs = None if self.max_epochs is None else checks.whole("max_epochs", self.max_epochs)
         loss = "squared" if output == "linear" else "cross-entropy"
-        return Recipe(architecture, loss, self.method, scaled(self.constraints, units), max_epochs, self.n_jobs)
-
-    def _continued(self, wanted: Architecture, count: int) -> list[Network]:
-        fitted = self.networks_[0].architecture.to_tree() | {"output_range": None}
-        if fitted != wanted.to_tree() or count != len(self.networks_):
-            raise ValueError("warm_start continues the fitted networks, so their number and shape cannot change")
-        return self.networks_
+        known = scaled(self.constraints, units)
+        method = suitable_method(self.method, architecture, known)
+        return Recipe(architecture, loss, method, known, max_epochs, self.n_jobs)
 
     def _targets(self, y: Any, weight: Floats, continued: bool) -> tuple[Floats, Floats]:
         """Note what y is like. Return it as (rows, network outputs), and the rows' final weights."""
@@ -201,7 +216,7 @@ class Estimator(BaseEstimator):
             "output_scaling": self.output_scaling_._asdict(),
             "networks": {str(index): network.to_tree() for index, network in enumerate(self.networks_)},
             "loss_curves": {str(index): curve for index, curve in enumerate(self.loss_curves_)},
-            "ridge": self.ridge_,
+            "choice": self.choice_._asdict(),
             "search": self.search_,
         }
 
@@ -222,7 +237,7 @@ class Estimator(BaseEstimator):
         self.networks_ = [Network.from_tree(network) for network in tree["networks"].values()]
         self.loss_curves_ = list(tree["loss_curves"].values())
         self.n_iter_ = max(map(len, self.loss_curves_))
-        self.ridge_, self.search_ = tree["ridge"], tree["search"]
+        self.choice_, self.search_ = Choice(**tree["choice"]), tree["search"]
         return self
 
     def to_onnx(self, path: PathLike | None = None) -> Any:

@@ -1,71 +1,101 @@
-"""Choosing the ridge by cross-validation, and training the networks that are averaged."""
+"""Training the many networks of one fit, side by side."""
 
+import dataclasses
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import numpy as np
-
-from cln.constraints import Constraint
-from cln.estimators.knowledge import require_met
-from cln.estimators.rows import N_FOLDS, Rows, deal
+from cln.constraints import Bounded, Constraint, Maximize, Monotone
+from cln.estimators.rows import Rows
 from cln.kernels.threads import allowed_threads
-from cln.methods.method import Method
+from cln.methods.lm import DampedMethod
+from cln.methods.method import Method, as_method
+from cln.networks import MLP, Network
 from cln.networks.architecture import Architecture
-from cln.networks.network import Network
+from cln.networks.objective import pattern_cost
 from cln.training.run import Run
 from cln.training.train import train
+
+_MOST_WEIGHTS_FOR_LM = 60
+_LENGTHS, _DAMPED_LENGTHS = (200, 600, 1800), (25, 75, 225)
+# In multiply-adds, of which a core does some 2e10 a second.
+_LONGEST_RUN = 3e11
+_LONGEST_IN_A_THREAD = 4e10  # Ctrl-C has to wait for it
+
+
+class Job(NamedTuple):
+    start: Architecture | Network
+    rows: Rows
+    ridge: float
+    epochs: int
+    seed: int
+
+
+def suitable_method(method: str | Method, architecture: Architecture, constraints: Sequence[Constraint]) -> Method:
+    """For "auto": Levenberg-Marquardt while its matrix is cheap, and L-BFGS beyond."""
+    if method == "auto":
+        is_small = architecture.n_weights <= _MOST_WEIGHTS_FOR_LM
+        method = "lm" if is_small or any(isinstance(each, Maximize) for each in constraints) else "lbfgs"
+    return as_method(method)
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """What all networks of a fit have in common."""
+
     architecture: Architecture
     loss: str
-    method: str | Method
+    method: Method
     constraints: tuple[Constraint, ...]
     max_epochs: int | None
     n_jobs: int | None
 
-    def choose_ridge(self, rows: Rows, rng: np.random.Generator) -> tuple[float, dict[str, np.ndarray]]:
-        if len(rows.X) < N_FOLDS:
-            return 0.01, {}
-        folds = deal(rows, self.loss != "squared", rng)
-        ridges, losses = 10.0 ** np.arange(1.5, -4, -0.5), []
+    def lengths(self, n_rows: int) -> list[int]:
+        """The numbers of epochs to choose from, in rising order. Long runs on large data are left out."""
+        usual = _DAMPED_LENGTHS if isinstance(self.method, DampedMethod) else _LENGTHS
+        if self.max_epochs is not None:
+            return [*(epochs for epochs in usual if epochs < self.max_epochs), self.max_epochs]
+        return [usual[0], *(epochs for epochs in usual[1:] if epochs * self._epoch_cost(n_rows) <= _LONGEST_RUN)]
 
-        def score(fold: int) -> float:
-            held = rows.where(folds == fold)
-            net = self._train(self.architecture, rows.where(folds != fold), ridge, 200, fold).network
-            return net.loss_and_gradient(held.X, held.y, self.loss, 0.0, held.weight, 1)[0]
+    @property
+    def linear_net(self) -> MLP:
+        return MLP([self.architecture.n_inputs, self.architecture.n_outputs], output=self.architecture.output)
 
-        for ridge in ridges:  # noqa: B007
-            with ThreadPoolExecutor(allowed_threads(self.n_jobs)) as pool:
-                losses.append(sum(pool.map(score, range(N_FOLDS))))
-            if len(losses) - np.argmin(losses) > 3:
-                break
-        return float(ridges[np.argmin(losses)]), {"ridge": ridges[: len(losses)], "loss": np.array(losses)}
+    def linear(self) -> "Recipe | None":
+        """The same with no hidden layer, unless the constraints may need one."""
+        if not all(isinstance(each, Monotone | Bounded) for each in self.constraints):
+            return None
+        return dataclasses.replace(self, architecture=self.linear_net)
 
-    def fit(
-        self, starts: Sequence[Architecture | Network], rows: Rows, ridge: float, rng: np.random.Generator
-    ) -> list[Run]:
-        seeds = rng.integers(2**31, size=len(starts))
-        with ThreadPoolExecutor(allowed_threads(self.n_jobs)) as pool:
-            epochs = self.max_epochs or 1000
-            runs = list(pool.map(lambda start, seed: self._train(start, rows, ridge, epochs, seed), starts, seeds))
-        for run in runs:
-            require_met(run)
-        return runs
+    def run(self, jobs: Sequence[Job]) -> list[Run]:
+        """Train a network for each job. How they are shared among threads changes no bit."""
+        workers = min(allowed_threads(self.n_jobs), len(jobs))
+        if workers < 2 or max(job.epochs * self._epoch_cost(len(job.rows.X)) for job in jobs) > _LONGEST_IN_A_THREAD:
+            return [self._train(job, self.n_jobs) for job in jobs]
+        with ThreadPoolExecutor(workers) as pool:
+            return list(pool.map(lambda job: self._train(job, 1), jobs))
 
-    def _train(self, start: Architecture | Network, rows: Rows, ridge: float, epochs: int, seed: int) -> Run:
-        return train(
-            start,
-            rows.X,
-            rows.y,
-            "lbfgs" if self.method == "auto" else self.method,
+    def _epoch_cost(self, n_rows: int) -> float:
+        cost, n_weights = n_rows * pattern_cost(self.architecture), self.architecture.n_weights
+        if isinstance(self.method, DampedMethod):
+            return cost + n_weights**2 * (n_rows * self.architecture.n_outputs + n_weights) / 2
+        return cost
+
+    def _train(self, job: Job, n_jobs: int | None) -> Run:
+        run = train(
+            job.start,
+            job.rows.X,
+            job.rows.y,
+            self.method,
             loss=self.loss,
-            ridge=ridge,
-            sample_weight=rows.weight,
+            ridge=job.ridge,
+            sample_weight=job.rows.weight,
             constraints=self.constraints,
-            max_epochs=epochs,
-            seed=seed,
-            n_jobs=1,
+            max_epochs=job.epochs,
+            seed=job.seed,
+            n_jobs=n_jobs,
         )
+        if run.stop == "diverged":
+            raise ValueError(f'training by "{self.method.name}" {run.reason}')
+        return run

@@ -1,0 +1,173 @@
+"""Choosing the ridge, the number of epochs and the share of linear models, by cross-validation."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cln.estimators.recipe import Job, Recipe
+from cln.estimators.rows import N_FOLDS, Rows, deal
+from cln.kernels.compiler import Floats
+from cln.training.run import Run
+
+_RIDGES = (160.0, 80.0, 40.0, 20.0, 10.0, 5.0, 2.5, 1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-6)
+_LINEAR_RIDGES = (1e6, 1e3, 100.0, 30.0, 10.0, 3.0, 1.0, 0.3, 0.1, 1e-2, 1e-5)
+_RIDGE_WITHOUT_FOLDS = 1e-3
+_ENOUGH_HELD_OUT = 1200
+_MOST_ROWS = 50_000
+_WORTH_MORE_EPOCHS = 0.97
+_LEANING = 0.005  # a tenth of the ridge must lower the loss by about 1%
+_LINEAR_COMPETES = 1.5
+_DOUBT = 0.25  # standard errors
+
+
+class Choice(NamedTuple):
+    ridge: float
+    epochs: int
+    n_linear: int = 0
+    linear_ridge: float = 0.0
+
+
+class _Candidate(NamedTuple):
+    ridge: float
+    epochs: int
+    outputs: Floats
+    """On the held-out rows."""
+    loss: float
+
+
+def choose(recipe: Recipe, rows: Rows, n_networks: int, rng: np.random.Generator) -> tuple[Choice, dict[str, Floats]]:
+    """The settings for `n_networks` to be trained on all rows, and the held-out loss of each setting that was tried."""
+    lengths = recipe.lengths(len(rows.X))
+    if len(rows.X) < N_FOLDS:
+        return Choice(_RIDGE_WITHOUT_FOLDS, lengths[-1]), {}
+    folds = _Folds(rows, recipe.loss, rng)
+    search = _Search(recipe, folds, n_networks)
+    best = search.best(lengths)
+    choice = Choice(best.ridge, best.epochs)
+    if linear := recipe.linear():
+        ridge, outputs = _best_linear(linear, folds, lengths[0])
+        if folds.loss(outputs) <= _LINEAR_COMPETES * best.loss:
+            counts = range(n_networks, -1, -1)
+            blends = [best.outputs + (outputs - best.outputs) * count / n_networks for count in counts]
+            choice = choice._replace(n_linear=counts[folds.first_as_good(blends)], linear_ridge=ridge)
+    tried = search.tried
+    return choice, {name: np.array([getattr(each, name) for each in tried]) for name in ("ridge", "epochs", "loss")}
+
+
+class _Folds:
+    """As many of the folds as it takes to hold out enough rows."""
+
+    def __init__(self, rows: Rows, loss: str, rng: np.random.Generator) -> None:
+        fold = deal(rows, loss != "squared", rng)
+        if len(fold) > _MOST_ROWS:  # a ridge is a prior, so it holds for more rows too
+            some = rng.random(len(fold)) < _MOST_ROWS / len(fold)
+            rows, fold = rows.where(some), fold[some]
+        used = range(min(N_FOLDS, math.ceil(N_FOLDS * _ENOUGH_HELD_OUT / len(fold))))
+        self.training = [rows.where(fold != k) for k in used]
+        self.held_out = [rows.where(fold == k) for k in used]
+        self.y = np.vstack([part.y for part in self.held_out])
+        weight = np.concatenate([part.weight for part in self.held_out])
+        self.shares, self.kind, self.rng, self.n_rows = weight / weight.sum(), loss, rng, len(fold)
+
+    def outputs(self, runs: Sequence[Run]) -> Floats:
+        """Of each fold's network on the rows that it did not see."""
+        return np.vstack([run.network.predict(part.X, 1) for run, part in zip(runs, self.held_out, strict=True)])
+
+    def losses(self, outputs: Floats) -> Floats:
+        """By row. For classes it takes each probability by itself, which suits logistic and softmax outputs alike."""
+        if self.kind == "squared":
+            return np.square(outputs - self.y).mean(axis=1)
+        return -np.log(np.maximum(np.where(self.y > 0.5, outputs, 1.0 - outputs), 1e-12)).sum(axis=1)
+
+    def loss(self, outputs: Floats) -> float:
+        return float((self.losses(outputs) * self.shares).sum())
+
+    def first_as_good(self, candidates: Sequence[Floats]) -> int:
+        """The first whose loss may exceed the least by chance alone. The simplest should come first."""
+        losses = np.array([self.losses(outputs) for outputs in candidates])
+        excess = losses - losses[(losses * self.shares).sum(axis=1).argmin()]
+        mean = (excess * self.shares).sum(axis=1)
+        standard_error = np.sqrt(np.square((excess - mean[:, None]) * self.shares).sum(axis=1))
+        return int(np.argmax(mean <= _DOUBT * standard_error))
+
+
+class _Search:
+    """A candidate is the mean of the networks at two neighbouring ridges, since a mean wants less ridge than one network.
+
+    It stands for the lower of the two: too much ridge does more harm than too little.
+    Each ridge starts from fresh weights, since units that a larger ridge has switched off stay off.
+    """
+
+    def __init__(self, recipe: Recipe, folds: _Folds, n_networks: int) -> None:
+        self.recipe, self.folds, self.n_networks = recipe, folds, n_networks
+        self.ridges = [ridge for ridge in _RIDGES if ridge <= max(math.sqrt(folds.n_rows), 5.0)]
+        self.tried: list[_Candidate] = []
+        self._runs: dict[int, tuple[int, list[Run]]] = {}
+
+    def best(self, lengths: Sequence[int]) -> _Candidate:
+        place = self._descend(lengths[0])
+        best = self.tried[place]
+        for epochs in lengths[1:]:
+            longer = self._pair(place, epochs)
+            while place + 2 < len(self.ridges) and self._wants_less_ridge(place):
+                if (lower := self._pair(place + 1, epochs)).loss >= longer.loss:
+                    break
+                place, longer = place + 1, lower
+            if not longer.loss < _WORTH_MORE_EPOCHS * best.loss:
+                return longer if longer.loss < best.loss else best
+            best = longer
+        return best
+
+    def _descend(self, epochs: int) -> int:
+        """Lower the ridge until that does harm, or no more good. Return the place of the best pair."""
+        for place in range(len(self.ridges) - 1):
+            if place % 2:  # two ridges at once share out evenly between two threads
+                self._train(range(place + 1, min(place + 3, len(self.ridges))), epochs)
+            self._pair(place, epochs)
+            losses = [each.loss for each in self.tried]
+            earlier = min(losses[:-2], default=math.inf)
+            # Large ridges all give a flat net, so level losses mean nothing until something has been learnt.
+            if min(losses[-2:]) > earlier * (0.99 if earlier < 0.5 * losses[0] else 1.05):
+                break
+        return int(np.argmin([each.loss / each.ridge**_LEANING for each in self.tried]))
+
+    def _wants_less_ridge(self, place: int) -> bool:
+        more, less = (self.folds.loss(self.folds.outputs(self._runs[each][1])) for each in (place, place + 1))
+        return less < _WORTH_MORE_EPOCHS * more
+
+    def _pair(self, place: int, epochs: int) -> _Candidate:
+        self._train((place, place + 1), epochs)
+        first, second = (self.folds.outputs(self._runs[each][1]) for each in (place, place + 1))
+        ridge, outputs = self.ridges[place + 1], 0.5 * (first + second)
+        loss = self.folds.loss(outputs)
+        if self.folds.kind == "squared":  # a mean of n has 1/n of the variance that the two show between them
+            variance = self.folds.loss(first) + self.folds.loss(second) - 2.0 * loss
+            loss = max(loss + variance * (1.0 / self.n_networks - 0.5), 0.5 * loss)
+        self.tried.append(_Candidate(ridge, epochs, outputs, loss))
+        return self.tried[-1]
+
+    def _train(self, places: Sequence[int], epochs: int) -> None:
+        """Bring the networks at these ridges up to `epochs`."""
+        places = [place for place in places if self._runs.get(place, (0,))[0] < epochs]
+        jobs = []
+        for place in places:
+            done, runs = self._runs.get(place, (0, []))
+            for k, rows in enumerate(self.folds.training):
+                start = runs[k].network if runs else self.recipe.architecture
+                jobs.append(Job(start, rows, self.ridges[place], epochs - done, int(self.folds.rng.integers(2**31))))
+        runs, count = self.recipe.run(jobs), len(self.folds.training)
+        for index, place in enumerate(places):
+            self._runs[place] = epochs, runs[index * count : (index + 1) * count]
+
+
+def _best_linear(recipe: Recipe, folds: _Folds, epochs: int) -> tuple[float, Floats]:
+    """Its ridge, and its held-out outputs."""
+    jobs, outputs = [Job(recipe.architecture, rows, 0.0, epochs, 0) for rows in folds.training], []
+    for ridge in _LINEAR_RIDGES:
+        runs = recipe.run([job._replace(ridge=ridge) for job in jobs])
+        jobs = [job._replace(start=run.network) for job, run in zip(jobs, runs, strict=True)]
+        outputs.append(folds.outputs(runs))
+    place = folds.first_as_good(outputs)
+    return _LINEAR_RIDGES[place], outputs[place]

@@ -1,0 +1,113 @@
+"""Test errors of the estimators' defaults, beside published figures and scikit-learn. It takes several minutes."""
+
+import warnings
+
+import numpy as np
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.model_selection import train_test_split
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import cln
+from cln.storage.proben1 import read_proben1
+from cln.storage.tables import read_table
+from scripts.benchmarks._tables import FILES, Split, load, splits
+from scripts.pages import public_data, table
+
+# The tuned dropout of Gal's 2018 rerun of Gal and Ghahramani (2016), with 50 hidden units.
+DROPOUT = {"yacht": 0.67, "energy": 0.54, "concrete": 4.82, "red wine": 0.62, "kin8nm": 0.08}
+# The least mean test error among the linear, pivot and no-shortcut nets of Prechelt (1994).
+PROBEN1 = {"cancer1": 1.38, "cancer2": 4.52, "cancer3": 3.37, "card1": 13.37, "diabetes1": 24.10, "glass1": 32.70}
+LABELLED = {"sonar": ("sonar.all-data", "label"), "penguins": ("penguins.csv", "species")}
+SEEDS = 10
+
+
+def regression_errors(X: np.ndarray, y: np.ndarray, n_training: int | None = None) -> np.ndarray:
+    """(splits, 3): the test RMSE of cln, of ridge regression and of the mean."""
+    errors = []
+    for seed, (X_fit, y_fit, X_test, y_test) in enumerate(splits(X, y, n_training)):
+        ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 4, 33)))
+        predictions = [model.fit(X_fit, y_fit).predict(X_test) for model in (cln.Regressor(random_state=seed), ridge)]
+        predictions.append(np.full(len(y_test), y_fit.mean()))
+        errors.append([root_mean_squared_error(y_test, each) for each in predictions])
+    return np.array(errors)
+
+
+def published_row(name: str) -> list[object]:
+    errors = regression_errors(*load(name))[:, 0]
+    return [name, f"{errors.mean():.4g}", f"{errors.std(ddof=1) / len(errors) ** 0.5:.2g}", DROPOUT[name]]
+
+
+def scarce_rows() -> list[list[object]]:
+    cases = {f"{name}, 30 rows": (*load(name), 30) for name in FILES}
+    X, _ = load("concrete")
+    noise = np.random.default_rng(2027).normal(size=len(X))
+    cases |= {"noise, 30 rows": (X, noise, 30), "noise, 300 rows": (X, noise, 300)}
+    means = {name: regression_errors(*case).mean(axis=0).tolist() for name, case in cases.items()}
+    return [[name, *errors, errors[0] / min(errors[1:])] for name, errors in means.items()]
+
+
+def labelled_split(name: str, seed: int) -> Split:
+    if name in PROBEN1:
+        training, validation, test = read_proben1(public_data(f"proben1/{name}.dt"))
+        X, y = (np.vstack(parts) for parts in zip(training, validation, strict=True))
+        return X, y.argmax(axis=1), test[0], test[1].argmax(axis=1)
+    file, target = LABELLED[name]
+    X = read_table(public_data(f"tables/{file}"))
+    y = X.pop(target)
+    X_fit, X_test, y_fit, y_test = train_test_split(X, y, test_size=0.25, stratify=y, random_state=seed)
+    return X_fit, y_fit, X_test, y_test
+
+
+def classification_row(name: str) -> list:
+    """The mean test error in percent of cln, then the log loss of cln, logistic regression and scikit-learn's MLP."""
+    text = (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number"))
+    encode = [make_column_transformer(text, remainder=SimpleImputer())] if name == "penguins" else []
+    scores = []
+    for seed in range(SEEDS):
+        X, y, X_test, y_test = labelled_split(name, seed)
+        peers = LogisticRegression(max_iter=1000), MLPClassifier(random_state=seed)
+        models = [cln.Classifier(random_state=seed), *(make_pipeline(*encode, StandardScaler(), p) for p in peers)]
+        losses = [log_loss(y_test, each.fit(X, y).predict_proba(X_test), labels=each.classes_) for each in models]
+        scores.append([100.0 * (1.0 - models[0].score(X_test, y_test)), *losses])
+    return np.mean(scores, axis=0).tolist()
+
+
+def classification_rows() -> list[list[object]]:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.filterwarnings("ignore", ".*taken as the mean|.*not learnt")
+        scores = {name: classification_row(name) for name in [*PROBEN1, *LABELLED]}
+    rows = [[name, PROBEN1.get(name, ""), *each] for name, each in scores.items()]
+    error, losses = sum(scores[name][0] for name in PROBEN1), np.sum(list(scores.values()), axis=0)[1:].tolist()
+    return [*rows, ["sum (errors: PROBEN1 only)", sum(PROBEN1.values()), error, *losses]]
+
+
+def measure() -> str:
+    header = ["data", "report's best, %", "cln, %", "log loss: cln", "logistic regression", "scikit-learn's MLP"]
+    return f"""
+## Accuracy with no tuning
+
+Mean test RMSE of `cln.Regressor()` on the 20 published splits of five UCI tables, beside Gal's 2018 figures for tuned
+dropout with as many hidden units. The defaults were chosen on other splits of these tables, and on generated ones.
+
+{table(["data", "cln", "standard error", "tuned dropout"], map(published_row, FILES))}
+
+With few rows, or a target of pure noise (on the concrete inputs): the mean RMSE of 20 splits, tested on all other rows.
+
+{table(["data", "cln", "ridge regression", "the mean", "cln over the better"], scarce_rows())}
+
+`cln.Classifier()`, as a mean of {SEEDS} seeds. PROBEN1 files are fitted on their training and validation parts, and
+stand beside the best net for each in Prechelt's report. Sonar and penguins hold out a quarter. The peers have their
+defaults and standardised inputs.
+
+{table(header, classification_rows())}
+
+The data are by Gerritsma, Onnink and Versluis (yacht); Tsanas and Xifara (energy); Yeh (concrete); Cortez and others
+(wine); DELVE (kin8nm); Gorman and Sejnowski (sonar); Gorman, Williams and Fraser (penguins); and Wolberg (cancer).
+"""
