@@ -6,6 +6,10 @@ from cln.networks.objective import Problem
 from cln.networks.rbf import RBF
 
 
+def count_units(architecture: MLP | RBF) -> int:
+    return architecture.n_units if isinstance(architecture, RBF) else architecture.layers[1]
+
+
 class Evolutionary(Method):
     """A method that works on the units of one hidden layer."""
 

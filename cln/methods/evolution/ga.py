@@ -8,7 +8,9 @@ import numpy as np
 
 from cln.kernels.population import Population, score
 from cln.kernels.random import new_stream
-from cln.methods.evolution.base import Evolutionary
+from cln.kernels.threads import WORTH_A_THREAD
+from cln.kernels.tiles import WIDTH
+from cln.methods.evolution.base import Evolutionary, count_units
 from cln.methods.evolution.fitness import new_fitness, new_population
 from cln.methods.evolution.generation import COLUMNS, Breeding, Evolution, Room, next_generation
 from cln.methods.evolution.genes import ranges_for
@@ -84,14 +86,15 @@ class GA(Evolutionary):
 
     def parallel_cost(self, problem: Problem) -> float:
         architecture = self._architecture(problem)
-        per_output = architecture.n_weights // (architecture.n_inputs + architecture.n_outputs + 1) + 10
-        per_net = 2 * architecture.n_outputs * per_output + 3 * architecture.n_inputs + 25
-        return self.population * len(problem.X) * per_net
+        # For each pattern, a child adds up its units for each output, and computes one new unit.
+        per_net = architecture.n_outputs * (2 * count_units(architecture) + 20) + 3 * architecture.n_inputs + 25
+        n_tiles = math.ceil(len(problem.X) / WIDTH)  # a thread takes whole tiles
+        return min(self.population * len(problem.X) * per_net, n_tiles * WORTH_A_THREAD)
 
     def start(self, task: Task) -> Stepper:
         objective = task.network_objective
         architecture = self._architecture(objective.problem)
-        n_units = len(architecture.split(task.search.weights)[0])
+        n_units = count_units(architecture)
         if self.population * n_units > MOST_UNITS:
             raise ValueError(
                 f"population times hidden units must be at most {MOST_UNITS}, not {self.population * n_units}"

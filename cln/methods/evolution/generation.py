@@ -9,6 +9,7 @@ from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.population import SCORE, Population, mark_listed, output_bias
 from cln.kernels.random import Stream, below, uniform
+from cln.kernels.simd import rolled
 from cln.kernels.vectors import copy
 from cln.methods.evolution.genes import Ranges, around, draw_unit
 from cln.methods.evolution.operators import Mutation, Order, choose_cut, mutate, settle, step_size
@@ -67,13 +68,13 @@ def _populate(breeding: Breeding, population: Population, stream: Stream) -> Non
 @inner(forceinline=True)
 def _splice(parents: Population, head: int, tail: int, cut: int, population: Population, child: int) -> bool:
     """Make a child with head's bias, and return whether it differs from head."""
-    differences = 0
-    for place in range(parents.members.shape[1]):
-        own, other = parents.members[head, place], parents.members[tail, place]
-        slot = own if place < cut else other
-        population.members[child, place] = slot
-        differences |= slot ^ own
+    own, other, slots, differences = parents.members[head], parents.members[tail], population.members[child], 0
+    for place in range(len(slots)):
+        rolled()
+        slots[place] = other[place] + (own[place] - other[place]) * (place < cut)  # a branch would be mispredicted
+        differences |= slots[place] ^ own[place]
     for output in range(parents.biases.shape[1]):
+        rolled()
         population.biases[child, output] = parents.biases[head, output]
     population.losses[child] = parents.losses[head]
     return differences != 0

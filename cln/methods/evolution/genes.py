@@ -8,6 +8,7 @@ import numpy as np
 from cln.kernels.activations import ACTIVATIONS
 from cln.kernels.compiler import Floats, inner
 from cln.kernels.random import Stream, uniform
+from cln.kernels.simd import rolled
 from cln.networks.architecture import location_and_scale
 from cln.networks.mlp import MLP
 from cln.networks.objective import Problem
@@ -62,11 +63,12 @@ def draw_unit(ranges: Ranges, unit: Floats, stream: Stream) -> None:
     step_unit(ranges, unit, 1.0, stream)
 
 
-@inner
+@inner(forceinline=True)
 def step_unit(ranges: Ranges, unit: Floats, size: float, stream: Stream) -> None:
     """Move each gene by up to `size` times its reach."""
     n = len(ranges.centre)
     for gene in range(len(unit)):
+        rolled()
         step = around(stream, size * ranges.reach[gene])
         if ranges.radial and gene == n:
             unit[n] = min(max(abs(unit[n]) * math.exp(step), 1e-150), 1e150)

@@ -10,7 +10,7 @@ from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.random import Stream, below, new_stream, uniform
 from cln.kernels.vectors import copy
-from cln.methods.evolution.base import Evolutionary
+from cln.methods.evolution.base import Evolutionary, count_units
 from cln.methods.evolution.genes import Ranges, draw_unit, ranges_for
 from cln.methods.evolution.refinement import Refinement, divide, multiply
 from cln.methods.evolution.selection import Wheel, new_wheel, prepare, select
@@ -84,7 +84,7 @@ class Memetic(Evolutionary):
         objective = Refinement(task.network_objective, architecture, ranges)
         child = Search(objective.evaluate, np.zeros(n), np.zeros(n), np.zeros(OWN_COLUMNS + len(LM.columns)))
         lm = LM().start(Task(objective, child, task.rng))
-        n_units, step_cost = len(architecture.split(child.weights)[0]), problem.curvature_cost + n**3 / 3
+        n_units, step_cost = count_units(architecture), problem.curvature_cost + n**3 / 3
         target_scale = float(ranges.bias_reach.mean())
         plan = _Plan(
             self.crossover_rate,
@@ -133,7 +133,7 @@ class _Colony(NamedTuple):
     refine: Closure
     damping: Floats
     child: Search
-    """Its weights are in `units`, but while it is being made."""
+    """The net being refined. Its weights are measured in `units`."""
     nets: Floats
     losses: Floats
     counters: Integers

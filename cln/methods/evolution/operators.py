@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.random import Stream, below, uniform
+from cln.kernels.simd import rolled
 from cln.methods.evolution.genes import Ranges, draw_unit, step_unit
 
 
@@ -37,7 +38,7 @@ def precedes(order: Order, pool: Floats, first: int, second: int) -> bool:
     return False
 
 
-@inner
+@inner(forceinline=True)
 def settle(order: Order, pool: Floats, slots: Integers, place: int) -> None:
     """Normalise the sign of the new unit at `place`, and move it to where it belongs among the sorted rest."""
     slot, unit = slots[place], pool[slots[place]]
@@ -57,7 +58,7 @@ def settle(order: Order, pool: Floats, slots: Integers, place: int) -> None:
     slots[place] = slot
 
 
-@inner
+@inner(forceinline=True)
 def choose_cut(
     order: Order, pool: Floats, members: Integers, head: int, tail: int, search: bool, stream: Stream
 ) -> tuple[int, int, int]:
@@ -79,13 +80,13 @@ def choose_cut(
     return (head, tail, cut) if n_valid else (tail, head, cut)
 
 
-@inner
+@inner(forceinline=True)
 def step_size(mutation: Mutation, stream: Stream) -> float:
     """Sizes are uniform in their logarithm, so that some suit each stage of a search."""
     return 1.0 if mutation.redraw else mutation.largest_step * math.exp(mutation.log_ratio * uniform(stream))
 
 
-@inner
+@inner(forceinline=True)
 def mutate(
     mutation: Mutation, ranges: Ranges, pool: Floats, slots: Integers, place: int, free_slot: int, stream: Stream
 ) -> None:
@@ -95,6 +96,7 @@ def mutate(
         draw_unit(ranges, unit, stream)
     else:
         for gene in range(len(unit)):
+            rolled()
             unit[gene] = old[gene]
         step_unit(ranges, unit, size, stream)
     if mutation.bounded:

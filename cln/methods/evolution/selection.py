@@ -37,7 +37,7 @@ def prepare(wheel: Wheel, losses: Floats) -> int:
     return count
 
 
-@inner
+@inner(forceinline=True)
 def select(wheel: Wheel, count: int, losses: Floats, stream: Stream) -> int:
     """One parent. `count` is what `prepare` returned."""
     if wheel.entrants == ROULETTE:
