@@ -52,8 +52,10 @@ def predict(architecture, weights, X):
         return powers / powers.sum(axis=1, keepdims=True)
     columns = []
     for column, (low, high) in zip(z.T, architecture.limits(), strict=True):
-        if np.isfinite(low) and np.isfinite(high):
+        if high - low <= 4:
             column = low + (high - low) * logistic(column)
+        elif np.isfinite(low) and np.isfinite(high):
+            column = low + softplus(column - low) - softplus(column - high)
         elif np.isfinite(low):
             column = low + softplus(column)
         elif np.isfinite(high):

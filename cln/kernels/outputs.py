@@ -1,7 +1,8 @@
 """The output stage that all architectures share: output functions, losses, and their derivatives.
 
-An output is linear, or squashed into its range by the logistic function (two limits) or softplus (one); or all
-outputs share a softmax. `scratch` holds a row for each output of net inputs, then of outputs, then of derivatives.
+An output is linear, or squashed into its range by the logistic function (two close limits) or by a softplus at each
+limit; or all outputs share a softmax.
+`scratch` holds a row for each output of net inputs, then of outputs, then of derivatives.
 """
 
 import math
@@ -33,15 +34,24 @@ from cln.kernels.vectors import MATRIX
 
 _INT, _FLAG = types.int64, types.boolean
 
+WIDEST_LOGISTIC = 4.0
+"""Over a wider range the logistic function's slope would exceed 1, and undo a ridge on the output weights."""
+
 
 @inner(forceinline=True)
 def _squash(low: float, high: float, sums: Pointer, outputs: Pointer, count: int) -> None:
-    if low > -math.inf and high < math.inf:
+    if high - low <= WIDEST_LOGISTIC:
         activate(LOGISTIC, sums, outputs, 1, count)
         if low != 0.0 or high != 1.0:
             for p in range(0, count, LANES):
                 rolled()
                 store(outputs, p, at_most(fma(load(outputs, p), high - low, low), high))
+    elif low > -math.inf and high < math.inf:
+        for p in range(0, count, LANES):  # low + softplus(z - low) - softplus(z - high), without the cancellation
+            rolled()
+            z = load(sums, p)
+            rounding = log1p(exp(-abs(z - low))) - log1p(exp(-abs(z - high)))
+            store(outputs, p, at_most(at_least(z, low), high) + rounding)
     elif low > -math.inf or high < math.inf:
         sign, limit = (1.0, low) if low > -math.inf else (-1.0, high)
         for p in range(0, count, LANES):
@@ -99,12 +109,18 @@ def _apply_slope(
             rolled()
             y = load(outputs, p)
             store(deltas, p, load(deltas, p) * fma(-y, y, y))
-    elif low > -math.inf and high < math.inf:
+    elif high - low <= WIDEST_LOGISTIC:
         per_span = 1.0 / (high - low)
         for p in range(0, count, LANES):
             rolled()
             y = load(outputs, p)
             store(deltas, p, load(deltas, p) * (y - low) * ((high - y) * per_span))
+    elif low > -math.inf and high < math.inf:
+        overlap = 1.0 - math.exp(low - high)
+        for p in range(0, count, LANES):
+            rolled()
+            z = load(sums, p)
+            store(deltas, p, load(deltas, p) * overlap * logistic(z - low) * logistic(-(z - high)))
     elif low > -math.inf or high < math.inf:
         sign = 1.0 if low > -math.inf else -1.0
         for p in range(0, count, LANES):

@@ -9,11 +9,13 @@ from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cln.kernels.closures import Closure
 from cln.kernels.columns import describe
 from cln.kernels.compiler import Floats
 from cln.kernels.net import FAN_IN, OFFSET, UNITS, Net
+from cln.kernels.outputs import WIDEST_LOGISTIC
 from cln.networks import checks
 
 Limit = float | Sequence[float | None] | None
@@ -71,6 +73,11 @@ class Architecture(ABC):
         given = (None, None) if self.output_range is None else self.output_range
         return np.clip(_range_matrix(given, self.n_outputs), *natural)
 
+    def logistic_outputs(self) -> NDArray[np.bool_]:
+        """(outputs,): whether each is squashed all over, so that its net input is not in the targets' units."""
+        low, high = self.compiled().ranges.T
+        return high - low <= WIDEST_LOGISTIC
+
     def compiled(self) -> Net:
         return self._prepared.net
 
@@ -126,17 +133,16 @@ class Architecture(ABC):
         if self.output == "linear":
             centre, spread = location_and_scale(y)
             low, high = self.compiled().ranges.T
-            free = np.isinf(low) | np.isinf(high)
+            free, one_sided = ~self.logistic_outputs(), np.isfinite(low) != np.isfinite(high)
             rows[free] *= spread[free, None]
-            rows[free, 0] = (centre - np.where(np.isfinite(low), low, np.where(np.isfinite(high), high, 0.0)))[free]
+            rows[free, 0] = (centre - np.where(one_sided, np.where(np.isfinite(low), low, high), 0.0))[free]
         return rows
 
     def _output_units(self, y: Floats) -> Floats:
         """(outputs, 1): `weight_units` for the output rows."""
         if self.output != "linear":
             return np.ones((self.n_outputs, 1))
-        unsquashed = np.isinf(self.compiled().ranges).any(axis=1)
-        return np.where(unsquashed, unusual(location_and_scale(y)[1]), 1.0)[:, None]
+        return np.where(self.logistic_outputs(), 1.0, unusual(location_and_scale(y)[1]))[:, None]
 
 
 def unusual(scales: Floats) -> Floats:

@@ -10,6 +10,7 @@ from cln.constraints.bounded import Bounded, squashed
 from cln.constraints.constraint import Constraint, as_constraints
 from cln.constraints.knowledge import Knowledge, of_kind
 from cln.kernels.compiler import Floats
+from cln.kernels.outputs import WIDEST_LOGISTIC
 from cln.methods.constrained import Constrained, check_upheld
 from cln.methods.method import PASSES, Method
 from cln.networks.architecture import Architecture, location_and_scale
@@ -111,9 +112,8 @@ def _tangent(low: float, high: float, level: float) -> tuple[float, float]:
     above, below = level - low, high - level
     if not (above > 0.0 and below > 0.0):
         return 0.0, math.nan
-    if math.isfinite(low) and math.isfinite(high):
+    if high - low <= WIDEST_LOGISTIC:
         return math.log(above / below), above * (below / (high - low))
-    if math.isfinite(gap := min(above, below)):
-        slope = -math.expm1(-gap)
-        return math.copysign(1.0, below - above) * (gap + math.log(slope)), slope
-    return level, 1.0
+    from_low, from_high = -math.expm1(-above), -math.expm1(-below)
+    origin = 0.0 if math.isfinite(low) == math.isfinite(high) else low if math.isfinite(low) else high
+    return level - origin + math.log(from_low / from_high), from_low * from_high / -math.expm1(low - high)

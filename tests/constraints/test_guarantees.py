@@ -45,7 +45,7 @@ def sample(seed=0, n=80):
     activation=st.sampled_from(["tanh", "logistic"]),
     output=st.sampled_from(["linear", "logistic", "softmax"]),
     directions=st.dictionaries(st.tuples(st.integers(0, 2), st.integers(0, 1)), st.booleans(), min_size=1),
-    sides=st.sampled_from([None, (0.2, 0.7), (0.1, None), (None, 0.5)]),
+    sides=st.sampled_from([None, (0.2, 0.7), (-2, 3), (0.1, None), (None, 0.5)]),
     method=st.sampled_from(METHODS),
     epochs=st.sampled_from([0, 1, 3, 20]),
     start=st.sampled_from(["suited", "uniform", "continued"]),
@@ -162,3 +162,15 @@ def test_bounds_far_from_the_datas_scale_do_not_spoil_the_fit(low, high, level, 
         cln.MLP([1, 8, 1]), x, level + swing * np.sin(7 * x), constraints=[Bounded(low, high)], max_epochs=200
     )
     assert run.max_error < 0.02 * swing
+
+
+def test_wide_bounds_leave_values_far_inside_alone():
+    X, y = sample()
+    free, bounded = (
+        cln.train(cln.MLP([2, 6, 1]), X, y, "lbfgs", ridge=0.1, constraints=each, max_epochs=10)
+        for each in ([], [Bounded(-120, 180)])
+    )
+    np.testing.assert_allclose(bounded.network.weights, free.network.weights, atol=1e-9)
+    z, squash = np.linspace(-9, 9, 50), cln.MLP([1, 1], output_range=(-2, 3))
+    expected = -2 + np.logaddexp(0, z + 2) - np.logaddexp(0, z - 3)
+    np.testing.assert_allclose(cln.Network(squash, [0, 1]).predict(z)[:, 0], expected, atol=1e-14)
