@@ -1,5 +1,6 @@
 """One epoch of a first-order method, beside the same gradient step in JAX, PyTorch and NumPy."""
 
+import itertools
 import statistics
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,11 @@ from typing import Any
 import numpy as np
 
 import cln
-from scripts.benchmarks._timing import one_core, seconds_each
+from cln.kernels.activations import LOGISTIC, activate
+from cln.kernels.compiler import kernel
+from cln.kernels.simd import at
+from cln.kernels.tiles import WIDTH, new_rows
+from scripts.benchmarks._timing import best_seconds, one_core, seconds_each
 from scripts.pages import table
 
 NETS = [
@@ -88,6 +93,22 @@ def _cln(net: cln.Network, X: np.ndarray, y: np.ndarray, n_jobs: int | None) -> 
     return epochs
 
 
+@kernel
+def _squash(rows: np.ndarray, count: int) -> None:
+    for _ in range(count):
+        activate(LOGISTIC, at(rows[0], 0), at(rows[1], 0), rows.shape[1], WIDTH)
+
+
+def _limit(layers: list[int], n_patterns: int) -> float:
+    """Seconds for the products alone at BLAS's best rate, and the logistic function alone on numbers in cache."""
+    square, rows = np.ones((768, 768)), new_rows(2, 8)
+    rows[:] = 0.5
+    per_product = best_seconds(lambda: square @ square, 3) / len(square) ** 3
+    per_unit = seconds_each(lambda count: _squash(rows, count), budget=0.005) / rows[0].size
+    sizes = [fan_in * units for fan_in, units in itertools.pairwise(layers)]
+    return n_patterns * ((3 * sum(sizes) - sizes[0]) * per_product + sum(layers[1:]) * per_unit)
+
+
 def _row(layers: list[int], n_patterns: int) -> list[Any]:
     import torch
 
@@ -103,21 +124,24 @@ def _row(layers: list[int], n_patterns: int) -> list[Any]:
             seconds_each(_by_hand(torch, torch.sigmoid_, matrices, X, y), repeats=3),
             seconds_each(_by_hand(np, _numpy_logistic, matrices, X, y), repeats=3),
         ]
-        ours = seconds_each(_cln(net, X, y, 1), budget=0.4 if X.size > 1e5 else 0.1, repeats=3)
-    threaded = seconds_each(_cln(net, X, y, None), budget=0.3 if X.size > 1e5 else 0.1, repeats=3)
+        budget = max(0.1, 25 * min(peers))  # enough epochs that laying out the data, which the peers are spared, is small
+        ours, limit = seconds_each(_cln(net, X, y, 1), budget, repeats=3), _limit(layers, n_patterns)
+    threaded = seconds_each(_cln(net, X, y, None), budget, repeats=3)
     name = f"{'-'.join(map(str, layers))}, {n_patterns}"
-    return [name, *(1e6 * each for each in (*peers, ours)), min(peers) / ours, ours / threaded]
+    return [name, *(1e6 * each for each in (*peers, ours)), min(peers) / ours, f"{limit / ours:.0%}", ours / threaded]
 
 
 def measure() -> str:
     rows, others = ([_row(*net) for net in nets] for nets in (NETS, UNTUNED_NETS))
-    header = ["net, patterns", "JAX", "PyTorch", "NumPy", "cln", "lead over the best", "gain from default threads"]
+    header = ["net, patterns", "JAX", "PyTorch", "NumPy", "cln", "lead", "of the limit", "gain from default threads"]
     return f"""
 ## An epoch
 
 Microseconds for one epoch on a logistic net, in float64 on one core. cln's time is that of a whole
 `cln.train(method="aleco")` call over its epochs. The peers take a plain gradient step: JAX in a jitted loop, in the
-faster of two data layouts; PyTorch and NumPy with backpropagation written out in place.
+faster of two data layouts; PyTorch and NumPy with backpropagation written out in place. The lead is over the
+fastest peer. The limit is the matrix products at this core's best BLAS rate, plus the logistic function at cln's own
+rate in cache, and nothing else.
 
 {table(header, rows + others)}
 
