@@ -15,9 +15,13 @@ from cln.storage.tables import read_table
 logger = logging.getLogger("cln")
 
 _ALWAYS_IDENTIFIER = re.compile(r"(^| )(id|uuid|guid|identifier)$|^id ")
-_IDENTIFIER_IF_DISTINCT = re.compile(
-    r"(^| )(no|nr|num|number|key|code|serial)$|^(index|idx|row|record|sample|specimen|case|run|unnamed \d+|#)$|[a-z]id$"
+_NUMBERED = (
+    "(row|record|sample|specimen|case|run|test|serial|order|invoice|part|patient|customer|user|account|item|ref)"
 )
+_IDENTIFIER_IF_DISTINCT = re.compile(  # not any "number": Reynolds's is a quantity
+    rf"^({_NUMBERED} ?)?(id|no|nr|num|number|key|code|#)$|^({_NUMBERED}|index|idx|unnamed \d+)$"
+)
+_CLASSES = re.compile(r"(^| )(class|label|category|type|species|digit)$")
 _STEPPED_QUANTITY = re.compile(
     r"(^| )(x|t|time|years?|months?|weeks?|days?|hours?|minutes?|seconds?|age|cycles?|angle|temp|temperature)( |$)"
 )
@@ -62,7 +66,8 @@ def _targets(y: pd.DataFrame, task: str | None) -> tuple[Any, bool]:
         raise ValueError(f"regression needs numbers, and {name!r} holds labels such as {y[name].iloc[0]!r}")
     column = y[name]
     n_values, whole = column.nunique(), not text and bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
-    if len(y.columns) > 1 or task == "regression" or not (text or task or (whole and n_values == 2)):
+    are_codes = whole and (n_values == 2 or _CLASSES.search(_words(name)))
+    if len(y.columns) > 1 or task == "regression" or not (text or task or are_codes):
         few = task is None and whole and n_values <= 20 and len(y.columns) == 1
         hint = f" (if its {n_values} whole numbers name classes, pass --task classification)" if few else ""
         print(f"Task: regression of {listed(map(repr, y.columns))}{hint}")
@@ -96,7 +101,7 @@ def _why_useless(name: str, column: pd.Series, alone: bool) -> str | None:
     values = column.dropna()
     if values.empty:
         return "it is empty"
-    words = re.sub(r"[\s_.:-]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().casefold()
+    words = _words(name)
     is_text, distinct = values.dtype.kind != "f", values.nunique()
     if not is_text and not (values % 1 == 0).all():
         return None
@@ -110,6 +115,10 @@ def _why_useless(name: str, column: pd.Series, alone: bool) -> str | None:
         return "its name and its distinct whole numbers mark it as an identifier"
     counts_rows = (np.diff(np.unique(values)) == 1).mean() >= 0.9
     return "it seems to number the rows" if counts_rows and not alone and not _STEPPED_QUANTITY.search(words) else None
+
+
+def _words(name: str) -> str:
+    return re.sub(r"[\s_.:()\[\]-]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().casefold()
 
 
 def counted(count: int, noun: str) -> str:

@@ -44,18 +44,44 @@ def run(args: argparse.Namespace) -> None:
 
     check_outputs([args.out, args.plot, args.onnx], inputs=[args.table])
     examples = read_examples(args)
+    if args.plot:
+        from cln.cli._plot import draw, picture_format
+
+        picture_format(args.plot)
+    if args.onnx:
+        from cln.estimators.export import check_numeric
+
+        check_numeric(list(examples.X.select_dtypes("category")))
     print(f"Data: {counted(len(examples.X), 'row')}, {counted(len(examples.X.columns), 'input column')}", flush=True)
     kind = Classifier if examples.classify else Regressor
     model = kind(tuple(args.hidden), "tanh", _constraints(args, examples), args.seed, args.jobs, method=args.method)
     model.fit(examples.X, examples.y)
-    print(f"Model: the mean of {len(model.networks_)} networks on all rows, with ridge {model.choice_.ridge:.3g}")
+    print(f"Model: {_described(model)}")
     for constraint in model.constraints:
         print(f"Guaranteed: {constraint}")
     if args.out:
         save(model, args.out)
-    print(f"Saved: {args.out}" if args.out else "Not saved: pass --out FILE to keep the model", flush=True)
+    if args.onnx:
+        model.to_onnx(args.onnx)
+    saved = " and ".join(filter(None, [args.out, args.onnx]))
+    print(f"Saved: {saved}" if saved else "Not saved: pass --out FILE to keep the model", flush=True)
     held = hold_out(model, examples, args.seed)
     print(summary(held, examples))
+    if args.plot:
+        draw(args.plot, model, examples, held)
+        print(f"Plot: {args.plot}")
+
+
+def _described(model: Any) -> str:
+    from cln.cli._examples import counted
+
+    choice, parts = model.choice_, []
+    if n_hidden := len(model.networks_) - choice.n_linear:
+        shape = "-".join(map(str, model.networks_[0].architecture.layers))
+        parts.append(f"{counted(n_hidden, f'{shape} network')} (ridge {choice.ridge:g}, {model.n_iter_} epochs)")
+    if choice.n_linear:
+        parts.append(f"{counted(choice.n_linear, 'linear model')} (ridge {choice.linear_ridge:g})")
+    return f"the mean of {' and '.join(parts)}, fitted on all rows"
 
 
 def _constraints(args: argparse.Namespace, examples: Any) -> tuple[Any, ...]:

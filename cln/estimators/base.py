@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -96,10 +96,14 @@ class Estimator(BaseEstimator):
             self.output_scaling_ = self._output_scaling(rows)
         rows = Rows(self.input_scaling_.apply(rows.X), self.output_scaling_.apply(rows.y), rows.weight)
 
-        runs = self._train(self._recipe(rows), rows, continued)
+        recipe = self._recipe(rows)
+        runs = self._train(recipe, rows, continued)
         for run in runs:
             require_met(run)
         self.networks_: list[Network] = [run.network for run in runs]
+        if not continued and recipe.has_only_shape_constraints:
+            for network in self.networks_:
+                _ignore_inputs(network, ~rows.X.any(axis=0))
         self.loss_curves_ = [run.history["loss"].copy() for run in runs]
         self.n_iter_ = max(run.epochs for run in runs)
 
@@ -240,12 +244,22 @@ class Estimator(BaseEstimator):
         self.choice_, self.search_ = Choice(**tree["choice"]), tree["search"]
         return self
 
-    def to_onnx(self, path: PathLike | None = None) -> Any:
-        """The fitted model as an `onnx.ModelProto`, also written to `path` if one is given. It needs `cln[onnx]`."""
+    def to_onnx(self, path: PathLike | None = None, dtype: DTypeLike = np.float64) -> Any:
+        """The fitted model as an `onnx.ModelProto`, also written to `path` if one is given. It needs `cln[onnx]`.
+
+        Its input "X" is (rows, features) of `dtype`, float64 or float32, in the user's units. A regressor's output is
+        "prediction" (rows, outputs); a classifier's are "label" and "probabilities".
+        """
         from cln.estimators.export import to_onnx
 
         check_is_fitted(self)
-        return to_onnx(self, path)
+        return to_onnx(self, path, dtype)
+
+
+def _ignore_inputs(network: Network, constant: np.ndarray) -> None:
+    """The data say nothing about a constant input, whose weights are what is left of their random start."""
+    if isinstance(network.architecture, MLP):
+        network.architecture.split(network.weights)[0][:, 1:][:, constant] = 0.0
 
 
 def _checked_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:

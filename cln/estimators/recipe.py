@@ -1,6 +1,5 @@
 """Training the many networks of one fit, side by side."""
 
-import dataclasses
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -62,11 +61,10 @@ class Recipe:
     def linear_net(self) -> MLP:
         return MLP([self.architecture.n_inputs, self.architecture.n_outputs], output=self.architecture.output)
 
-    def linear(self) -> "Recipe | None":
-        """The same with no hidden layer, unless the constraints may need one."""
-        if not all(isinstance(each, Monotone | Bounded) for each in self.constraints):
-            return None
-        return dataclasses.replace(self, architecture=self.linear_net)
+    @property
+    def has_only_shape_constraints(self) -> bool:
+        """Whether a flat net would obey, so that dropping units or inputs can break nothing."""
+        return all(isinstance(each, Monotone | Bounded) for each in self.constraints)
 
     def run(self, jobs: Sequence[Job]) -> list[Run]:
         """Train a network for each job. How they are shared among threads changes no bit."""

@@ -20,14 +20,16 @@ class Regressor(RegressorMixin, Estimator):
     constraints: Monotone, Bounded, Through and Slope in the user's units and column names; Target and Maximize.
     random_state: a seed or a RandomState. n_jobs: the most threads; it never changes the result.
     architecture: "mlp" or "rbf". method: "auto", or any method of `cln.train`.
-    ridge: as in `cln.train`, on scaled data; "auto" chooses it by cross-validation.
+    ridge: as in `cln.train`, on scaled data; "auto" chooses it and the epochs by cross-validation, and makes
+        some of the networks linear if the data support no more.
     n_networks: how many networks are averaged. max_epochs: the most that each of them trains in one fit.
     warm_start: a second fit continues the networks, and keeps the scaling and the chosen ridge.
 
     Fitted attributes:
     networks_: the `Network`s. They take `network_inputs(X)`; a prediction is their mean * scale + shift, which are
         in `output_scaling_`.
-    ridge_, search_: the ridge used; and each "ridge" tried with its held-out "loss".
+    choice_: the `ridge` and `epochs` used, and how many of the networks are linear (`n_linear`, with `linear_ridge`).
+    search_: arrays of each "ridge" and "epochs" that were tried, and their held-out "loss".
     n_iter_, loss_curves_: the most epochs that a network took in the last fit; and each one's loss by epoch.
     n_features_in_, feature_names_in_, target_names_: of the data. Data without names leaves the last empty.
     """

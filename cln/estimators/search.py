@@ -1,5 +1,6 @@
 """Choosing the ridge, the number of epochs and the share of linear models, by cross-validation."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -46,7 +47,8 @@ def choose(recipe: Recipe, rows: Rows, n_networks: int, rng: np.random.Generator
     search = _Search(recipe, folds, n_networks)
     best = search.best(lengths)
     choice = Choice(best.ridge, best.epochs)
-    if linear := recipe.linear():
+    if recipe.has_only_shape_constraints:
+        linear = dataclasses.replace(recipe, architecture=recipe.linear_net)
         ridge, outputs = _best_linear(linear, folds, lengths[0])
         if folds.loss(outputs) <= _LINEAR_COMPETES * best.loss:
             counts = range(n_networks, -1, -1)

@@ -1,0 +1,138 @@
+"""A fitted MLP estimator as an ONNX graph, scaling and averaging included."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from cln.networks import MLP, Network
+from cln.storage.atomic import PathLike, replacing
+from cln.storage.names import listed
+
+try:
+    from onnx import TensorProto, helper, numpy_helper
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("ONNX export needs the onnx package: pip install 'cln[onnx]'", name="onnx") from error
+
+_OPSET, _IR_VERSION = 17, 8
+
+
+def check_numeric(text_columns: list[Any]) -> None:
+    if text_columns:
+        raise ValueError(f"ONNX export needs numeric inputs, and these are text: {listed(map(repr, text_columns))}")
+
+
+def to_onnx(estimator: Any, path: PathLike | None, dtype: DTypeLike) -> Any:
+    columns = estimator.columns_
+    check_numeric([columns.names[j] for j in columns.categories])
+    if not all(isinstance(network.architecture, MLP) for network in estimator.networks_):
+        raise ValueError("ONNX export is for MLP estimators, not RBF ones")
+    if np.dtype(dtype) not in (np.float32, np.float64):
+        raise ValueError(f"dtype must be float64 or float32, not {np.dtype(dtype)}")
+    graph = _Graph(np.dtype(dtype))
+    inputs = _inputs(graph, estimator)
+    total = graph.node("Sum", *(_network(graph, network, inputs) for network in estimator.networks_))
+    mean = graph.node("Div", total, len(estimator.networks_))
+    if hasattr(estimator, "classes_"):
+        _classes(graph, estimator, mean)
+    else:
+        shift, scale = estimator.output_scaling_
+        prediction = graph.node("Add", graph.node("Mul", mean, scale), shift)
+        if (architecture := estimator.networks_[0].architecture).output_range is not None:
+            low, high = _rounded_inward(architecture.limits().T * scale + shift, graph.dtype)
+            prediction = graph.node("Min", graph.node("Max", prediction, low), high)
+        graph.output("prediction", prediction, graph.real, [None, len(scale)])
+    model = graph.model(len(columns.names))
+    helper.set_model_props(model, {f"feature {j}": str(name) for j, name in enumerate(columns.names)})
+    if path is not None:
+        with replacing(path) as aside:
+            aside.write_bytes(model.SerializeToString())
+    return model
+
+
+class _Graph:
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype, self.real = dtype, helper.np_dtype_to_tensor_dtype(dtype)
+        self._nodes: list[Any] = []
+        self._constants: list[Any] = []
+        self._outputs: list[Any] = []
+
+    def constant(self, value: Any, dtype: DTypeLike) -> str:
+        self._constants.append(numpy_helper.from_array(np.asarray(value, dtype), f"constant{len(self._constants)}"))
+        return self._constants[-1].name
+
+    def node(self, kind: str, *operands: Any, **attributes: Any) -> str:
+        """Add an operator and name its result. An operand is such a name, or real numbers."""
+        names = [each if isinstance(each, str) else self.constant(each, self.dtype) for each in operands]
+        self._nodes.append(helper.make_node(kind, names, [f"{kind}{len(self._nodes)}"], **attributes))
+        return self._nodes[-1].output[0]
+
+    def output(self, name: str, value: str, element: int, shape: list[int | None]) -> None:
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(helper.make_tensor_value_info(name, element, shape))
+
+    def model(self, n_features: int) -> Any:
+        inputs = [helper.make_tensor_value_info("X", self.real, [None, n_features])]
+        graph = helper.make_graph(self._nodes, "cln", inputs, self._outputs, self._constants)
+        opsets = [helper.make_opsetid("", _OPSET)]
+        return helper.make_model(graph, producer_name="cln", opset_imports=opsets, ir_version=_IR_VERSION)
+
+
+def _inputs(graph: _Graph, estimator: Any) -> str:
+    X, (shift, scale) = "X", estimator.input_scaling_
+    if gaps := estimator.columns_.gaps:
+        gappy = graph.node("Gather", X, graph.constant(gaps, np.int64), axis=1)
+        X = graph.node("Concat", X, graph.node("Cast", graph.node("IsNaN", gappy), to=graph.real), axis=1)
+    scaled = graph.node("Div", graph.node("Sub", X, shift), scale)
+    return graph.node("Where", graph.node("IsNaN", scaled), 0.0, scaled)
+
+
+def _network(graph: _Graph, network: Network, values: str) -> str:
+    mlp = network.architecture
+    assert isinstance(mlp, MLP)
+    for depth, matrix in enumerate(mlp.split(network.weights)):
+        if depth and mlp.activation == "gaussian":
+            values = graph.node("Exp", graph.node("Neg", graph.node("Mul", values, values)))
+        elif depth:
+            values = graph.node({"tanh": "Tanh", "logistic": "Sigmoid"}[mlp.activation], values)
+        values = graph.node("Gemm", values, matrix[:, 1:], matrix[:, 0], transB=1)
+    if mlp.output == "softmax":
+        return graph.node("Softmax", values, axis=1)
+    if np.isinf(mlp.limits()).all():
+        return values
+    outputs = (graph.node("Gather", values, graph.constant([k], np.int64), axis=1) for k in range(mlp.n_outputs))
+    return graph.node(
+        "Concat", *(_squashed(graph, z, *ends) for z, ends in zip(outputs, mlp.limits(), strict=True)), axis=1
+    )
+
+
+def _squashed(graph: _Graph, z: str, low: float, high: float) -> str:
+    """As in `cln.kernels.outputs`: the logistic function between two limits, and softplus beside one."""
+    if np.isfinite(low) == np.isfinite(high):
+        return graph.node("Add", graph.node("Mul", graph.node("Sigmoid", z), high - low), low) if low > -np.inf else z
+    sign, limit = (1.0, low) if np.isfinite(low) else (-1.0, high)
+    # onnxruntime has no Softplus in float64.
+    tail = graph.node("Log", graph.node("Add", graph.node("Exp", graph.node("Neg", graph.node("Abs", z))), 1.0))
+    softplus = graph.node("Add", graph.node("Max", graph.node("Mul", z, sign), 0.0), tail)
+    return graph.node("Add", graph.node("Mul", softplus, sign), limit)
+
+
+def _rounded_inward(limits: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    rounded = limits.astype(dtype)
+    outside = np.array([rounded[0] < limits[0], rounded[1] > limits[1]])
+    return np.where(outside, np.nextafter(rounded, rounded[::-1]), rounded)
+
+
+def _classes(graph: _Graph, estimator: Any, probabilities: str) -> None:
+    classes = estimator.classes_
+    if estimator.multilabel_:
+        chosen = graph.node("Cast", graph.node("Greater", probabilities, 0.5), to=TensorProto.INT64)
+        graph.output("label", chosen, TensorProto.INT64, [None, len(classes)])
+    else:
+        if len(classes) == 2:
+            probabilities = graph.node("Concat", graph.node("Sub", 1.0, probabilities), probabilities, axis=1)
+        labels = classes.astype(object) if classes.dtype.kind in "SU" else classes
+        place = graph.node("ArgMax", probabilities, axis=1, keepdims=0)
+        chosen = graph.node("Gather", graph.constant(labels, labels.dtype), place)
+        graph.output("label", chosen, helper.np_dtype_to_tensor_dtype(labels.dtype), [None])
+    graph.output("probabilities", probabilities, graph.real, [None, len(classes)])

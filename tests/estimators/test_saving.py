@@ -1,0 +1,75 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import cln
+from tests.processes import run_python
+
+QUICK = {"hidden": 4, "ridge": 0.1, "n_networks": 3, "max_epochs": 15, "random_state": 0, "method": "lbfgs"}
+X = np.random.default_rng(0).normal(5.0, 3.0, (40, 3))
+X[::7, 1] = np.nan
+SUM, THIRDS = X[:, 0] + X[:, 2], np.digitize(X[:, 0], [4, 6])
+BOUNDS = [cln.Bounded(3.3, 9.1, 0), cln.Bounded(low=0.1, output=1), cln.Bounded(high=7.7, output=2)]
+
+CASES = {
+    "one target": (cln.Regressor, SUM, {"ridge": "auto"}),
+    "bounded targets": (cln.Regressor, np.column_stack([SUM] * 4), {"constraints": BOUNDS}),
+    "deep": (cln.Regressor, SUM[:, None], {"hidden": (4, 3), "activation": "gaussian"}),
+    "two classes": (cln.Classifier, SUM > 10, {"activation": "logistic", "method": cln.methods.LBFGS(5)}),
+    "text classes": (cln.Classifier, np.array(["Adélie", "Gentoo", "x"])[THIRDS], {"class_weight": {"x": 2.0}}),
+    "numbered classes": (cln.Classifier, 10 * THIRDS, {"class_weight": "balanced"}),
+    "several labels": (cln.Classifier, (X[:, ::2] > 5).astype(int), {}),
+}
+
+
+@pytest.fixture(scope="module", params=CASES)
+def model(request):
+    kind, y, settings = CASES[request.param]
+    return kind(**QUICK | settings).fit(X, y)
+
+
+def test_a_loaded_model_predicts_and_refits_alike(model, tmp_path, request):
+    cln.save(model, tmp_path / "model.h5")
+    loaded = cln.load(tmp_path / "model.h5")
+    assert loaded.predict(X).tolist() == model.predict(X).tolist()
+    assert (loaded.choice_, loaded.n_iter_) == (model.choice_, model.n_iter_)
+    loaded.fit(X, CASES[request.node.callspec.params["model"]][1])
+    assert np.array_equal(loaded.input_jacobian(X), model.input_jacobian(X))
+
+
+def test_many_names_and_accented_labels_reach_a_new_process(tmp_path):
+    wide = pd.DataFrame(np.eye(2, 5000), columns=[f"a long column name, № {j}" for j in range(5000)])
+    model = cln.Classifier(**QUICK).fit(wide, np.array(["Adélie", "Gentoo"]))
+    cln.save(model, tmp_path / "model.h5")
+    code = """
+import sys, cln, numpy, pandas
+model = cln.load(sys.argv[1])
+wide = pandas.DataFrame(numpy.eye(2, 5000), columns=model.feature_names_in_)
+print(ascii([wide.columns[-1], model.predict(wide).tolist(), model.predict_proba(wide).tolist()]))
+"""
+    expected = [wide.columns[-1], ["Adélie", "Gentoo"], model.predict_proba(wide).tolist()]
+    assert run_python(code, tmp_path / "model.h5") == ascii(expected)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
+def test_onnxruntime_agrees(model, tmp_path, dtype, tolerance):
+    onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
+    onnx.checker.check_model(model.to_onnx(tmp_path / "model.onnx", dtype), full_check=True)
+    rows = np.vstack([X, 100 * X, -100 * X])
+    outputs = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"X": rows.astype(dtype)})
+    if isinstance(model, cln.Classifier):
+        assert outputs[0].tolist() == model.predict(rows).tolist()
+        np.testing.assert_allclose(outputs[1], model.predict_proba(rows), atol=tolerance)
+    else:
+        np.testing.assert_allclose(outputs[0], model.predict(rows).reshape(120, -1), tolerance, tolerance)
+    if model.constraints:
+        first = outputs[0][:, 0].astype(float)
+        assert 3.3 <= first.min() <= first.max() <= 9.1
+
+
+def test_onnx_refuses_text_and_rbf_nets():
+    pytest.importorskip("onnx")
+    with pytest.raises(ValueError, match="these are text: 'kind'"):
+        cln.Regressor(**QUICK).fit(pd.DataFrame({"kind": ["a", "b"] * 20}), SUM).to_onnx()
+    with pytest.raises(ValueError, match="not RBF"):
+        cln.Regressor(architecture="rbf", **QUICK).fit(X, SUM).to_onnx()

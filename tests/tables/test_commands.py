@@ -1,0 +1,176 @@
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cln
+from cln.cli import _parser, main
+from cln.cli._examples import read_examples
+from cln.storage.proben1 import read_proben1
+from cln.storage.tables import read_table
+from scripts.make_beams import beams
+from tests.processes import ROOT
+
+SMALL = ["--hidden", "3", "--jobs", "1"]
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """Run `cln` in an empty folder, and return what it printed to stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*words, status=0):
+        returned, printed = main(list(map(str, words))), capsys.readouterr()
+        assert returned == status, printed.err
+        return printed
+
+    return run
+
+
+def examples(table, *options):
+    return read_examples(_parser().parse_args(["fit", str(table), *options]))
+
+
+def mixed(n=120):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"kind": rng.choice(["steel", "brass"], n), "a": rng.normal(size=n), "b": rng.random(n)})
+    return table.assign(y=table["a"] ** 2 + table["b"] + (table["kind"] == "steel"))
+
+
+def test_fit_reports_and_predict_matches_columns_and_labels_by_name(command):
+    table = mixed()
+    table.loc[3, "b"] = table.loc[5, "y"] = np.nan
+    table.to_csv("table.csv")
+    out, err = command("fit", "table.csv", "--target", "Y", "--out", "model.h5", "--plot", *SMALL)
+    assert "regression of 'y'" in out and "119 rows, 3 input columns" in out
+    ours, linear = map(float, re.search(r"RMSE +(\S+) +(\S+)", out).groups())
+    assert ours < 0.3 * linear
+    assert "1 row with no target, at line 7" in err and "Leaving out column 'unnamed 1'" in err
+    assert "'kind' is text" in err and "'b' lacks 1 value" in err
+    assert Path("fit.png").read_bytes().startswith(b"\x89PNG")
+
+    other = table[["b", "y", "a"]].assign(KIND=table["kind"].str.upper(), note="x")
+    other.to_csv("new.csv", index=False, sep=";", decimal=",")
+    assert command("predict", "model.h5", "new.csv", "--out", "predictions.csv").err == ""
+    assert read_table("predictions.csv")["y"].tolist() == cln.load("model.h5").predict(table.iloc[:, :3]).tolist()
+    other.drop(columns="a").to_csv("new.csv", index=False)
+    assert "has no column 'a'" in command("predict", "model.h5", "new.csv", status=1).err
+    other.assign(a="high").to_csv("new.csv", index=False)
+    assert "line 2, column 'a'" in command("predict", "model.h5", "new.csv", status=1).err
+
+
+def test_the_held_out_score_is_not_flattered_by_repeated_rows(command):
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 4)), columns=list("abcy"))
+    pd.concat([noise] * 6).to_csv("table.csv", index=False)
+    out = command("fit", "table.csv", "--target", "y", "--method", "lbfgs", *SMALL).out
+    assert float(re.search(r"R2 +(\S+)", out)[1]) < 0.1
+
+
+def test_classes_with_probabilities(command):
+    table = mixed().assign(y=lambda table: np.where(table["a"] > 0, "=up", "$down$"))
+    table.to_csv("table.csv", index=False)
+    out = command("fit", "table.csv", "--target", "y", "--increasing", "a", "--out", "m.h5", "--plot", *SMALL).out
+    assert "classification of 'y' into 2 classes" in out and "Monotone('a', output='=up')" in out
+    written = pd.read_csv(io.StringIO(command("predict", "m.h5", "table.csv", "--probabilities").out))
+    assert list(written) == ["y", "P($down$)", "P(=up)"]
+    assert (written["y"] == table["y"].replace("=up", "'=up")).mean() > 0.95
+
+
+def test_knowledge_holds_for_each_of_several_targets(command):
+    mixed(40).drop(columns="kind").eval("z = -y").to_csv("table.csv", index=False)
+    options = "--target y z --decreasing a --bounds -2 none --out m.h5 --onnx m.onnx --method lbfgs"
+    command("fit", "table.csv", *options.split(), *SMALL)
+    pd.DataFrame({"a": np.linspace(-100, 100, 300), "b": 0.5}).to_csv("new.csv", index=False)
+    written = pd.read_csv(io.StringIO(command("predict", "m.h5", "new.csv").out))
+    assert list(written) == ["y", "z"]
+    assert written.min().min() >= -2 and written.diff().max().max() <= 1e-12
+    assert Path("m.onnx").stat().st_size > 0
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("a,b,y\n1,2,0\n3,4\n", "", "table.csv: line 3 has 2 cells"),
+        ("a,y\n1,2\n2,3\n3o,4\n4,5\n", "", "line 4, column 'a': '3o' is not a plain number"),
+        ('a,y\n1.5,2\n2.5,3\n"3,5",4\n', "", "line 4, column 'a': '3,5' does not use the column's decimal mark"),
+        ("a,yield\n1,2\n", "", "has no column 'y'"),
+        ("a,y\n1,\n2,\n", "", "no row has a value of 'y'"),
+        ("id,y\n1,2\n2,3\n", "", "no column to learn 'y' from"),
+        ("a,y\n1,u\n2,v\n", "--task regression", "regression needs numbers"),
+        ("a,y\nu,1\nv,2\nu,3\n", "--increasing a", "needs a numeric column"),
+        ("a,y\nu,1\nv,2\nu,3\n", "--onnx m.onnx", "these are text: 'a'"),
+        ("a,y\n1,2\n2,3\n", "--plot table.csv", "also uses it"),
+        ("a,y\n1,2\n2,3\n", "--plot fit.doc", "picture's type"),
+    ],
+)
+def test_a_bad_request_names_its_cause_and_writes_nothing(command, tmp_path, text, options, message):
+    Path("table.csv").write_text(text)
+    assert message in command("fit", "table.csv", "--target", "y", "--out", "m.h5", *options.split(), status=1).err
+    assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
+    assert Path("table.csv").read_text() == text
+
+
+def test_a_cut_proben1_file_is_refused(public_data, tmp_path):
+    lines = (public_data / "proben1/cancer3.dt").read_text().splitlines(keepends=True)
+    (tmp_path / "cut.dt").write_text("".join(lines[:-1]))
+    with pytest.raises(ValueError, match=r"cut\.dt, line 706: .* 699 examples, but there are 698"):
+        read_proben1(tmp_path / "cut.dt")
+
+
+def test_decimal_commas(tmp_path):
+    (tmp_path / "table.csv").write_text("a;y\n0,98;15,55\n")
+    found = examples(tmp_path / "table.csv", "--target", "y")
+    assert (found.X["a"].tolist(), found.y.tolist()) == ([0.98], [15.55])
+
+
+def test_identifiers_are_left_out_and_quantities_are_not(tmp_path):
+    count, scattered = np.arange(30), np.random.default_rng(0).choice(10**6, 30, replace=False)
+    identifiers = {
+        "PatientID": count // 3,
+        "Sample No.": scattered,
+        "entry": 100 + count,
+        "who": [f"n{k}" for k in count],
+    }
+    quantities = {"year": 1990 + count, "Reynolds number": scattered, "pipe ID": count / 7, "acid": scattered}
+    pd.DataFrame(identifiers | quantities | {"y": count}).to_csv(tmp_path / "table.csv", index=False)
+    assert list(examples(tmp_path / "table.csv", "--target", "y").X) == list(quantities)
+    assert list(examples(tmp_path / "table.csv", "--target", "y", "--keep", "entry").X) == ["entry", *quantities]
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "options", "classify"),
+    [
+        ("y", [0, 1, 1], [], True),
+        ("y", [3, 4, 5], [], False),
+        ("y", [3, 4, 5], ["--task", "classification"], True),
+        ("y", [0, 1, 1], ["--task", "regression"], False),
+        ("Class", [3, 4, 5], [], True),
+    ],
+)
+def test_the_task_follows_the_target(tmp_path, name, values, options, classify):
+    pd.DataFrame({"a": [0.5, 1.5, 2.5], name: values}).to_csv(tmp_path / "table.csv", index=False)
+    assert examples(tmp_path / "table.csv", "--target", name, *options).classify == classify
+
+
+@pytest.mark.parametrize(
+    ("file", "options", "shape", "classify"),
+    [
+        ("Concrete_Data.csv", ["Concrete compressive strength"], (1030, 8), False),
+        ("ENB2012_data.csv", ["Y1", "--ignore", "Y2"], (768, 8), False),
+        ("kin8nm.csv", ["y"], (8192, 8), False),
+        ("penguins.csv", ["species"], (344, 7), True),
+        ("sonar.all-data", ["label"], (208, 60), True),
+        ("winequality-red.csv", ["quality"], (1599, 11), False),
+        ("yacht_hydrodynamics.alt.data", ["residuary_resistance"], (308, 6), False),
+    ],
+)
+def test_public_tables_need_only_their_target(public_data, file, options, shape, classify):
+    found = examples(public_data / "tables" / file, "--target", *options)
+    assert (found.X.shape, found.classify) == (shape, classify)
+
+
+def test_the_example_table_is_what_its_script_makes():
+    assert read_table(ROOT / "data/beams.csv").to_dict("list") == {k: v.tolist() for k, v in beams().items()}
