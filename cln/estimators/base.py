@@ -42,7 +42,7 @@ class Estimator(BaseEstimator):
         architecture: str = "mlp",
         method: str | Method = "auto",
         ridge: float | str = "auto",
-        n_networks: int = 5,
+        n_networks: int = 8,
         max_epochs: int | None = None,
         warm_start: bool = False,
     ) -> None:
@@ -165,19 +165,17 @@ class Estimator(BaseEstimator):
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         table = as_table(X)
-        if table is not X or hasattr(X, "columns") or hasattr(self, "feature_names_in_") or not self._fits(table):
+        given = list(X.columns) if hasattr(X, "columns") else list(range(table.shape[1]))
+        if given != self.columns_.names:  # scikit-learn is slow to say that all is well
             validate_data(self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True)
         return self.input_scaling_.apply(self.columns_.expand(table))
-
-    def _fits(self, table: Any) -> bool:
-        return table.shape[1] == self.n_features_in_
 
     def _encode_points(self, X: Any) -> Floats:
         if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
             if absent := [name for name in self.columns_.names if name not in X.columns]:
                 raise ValueError(f"it has no column {absent[0]!r}")
             X = X[self.columns_.names]
-        if not self._fits(table := as_table(X)):
+        if (table := as_table(X)).shape[1] != self.n_features_in_:
             raise ValueError(f"it has {table.shape[1]} columns, not {self.n_features_in_}")
         return self.input_scaling_.apply(self.columns_.expand(table))
 

@@ -37,7 +37,7 @@ class Classifier(ClassifierMixin, Estimator):
         architecture: str = "mlp",
         method: str | Method = "auto",
         ridge: float | str = "auto",
-        n_networks: int = 5,
+        n_networks: int = 8,
         max_epochs: int | None = None,
         warm_start: bool = False,
         class_weight: str | Mapping[Any, float] | None = None,

@@ -19,25 +19,35 @@ _FEW_CATEGORIES = 12
 
 def as_table(X: Any) -> Any:
     """A float64 matrix, or a DataFrame if some column is not of a numeric type. NaN stays; infinity is refused."""
-    if type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size and not np.isinf(X).any():
+    if _is_ready(X):
         return X
     import pandas as pd
 
     if isinstance(X, np.ma.MaskedArray):
         X = np.ma.filled(X.astype(np.float64), np.nan)
-    if isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-        X = np.array(X, object)
-    if not isinstance(X, pd.DataFrame):
+    if isinstance(X, list | tuple):
+        X = np.array(X, object) if (array := np.asarray(X)).dtype.kind == "U" else array
+    if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim != 2:
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-        X = pd.DataFrame(X) if X.dtype.kind in "OUSTmM" else X
-    if isinstance(X, pd.DataFrame):
-        for name, dtype in X.dtypes.items():
-            if dtype.kind in "cmM":
-                raise ValueError(f"column {name!r} has type {dtype}: turn it into real numbers, or leave it out")
-        if X.size and any(dtype.kind not in "biuf" for dtype in X.dtypes):
+    if isinstance(X, pd.DataFrame) or X.dtype.kind in "OUSTmM":
+        X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+        dtypes = X.dtypes.tolist()
+        for j, dtype in enumerate(dtypes):
+            if dtype.kind in "mM":
+                raise ValueError(f"column {X.columns[j]!r} has type {dtype}: turn it into numbers, or leave it out")
+            if dtype.kind == "c":
+                raise ValueError(f"Complex data not supported, in column {X.columns[j]!r}")
+        if X.size and any(dtype.kind not in "biuf" for dtype in dtypes):
             return X
-        X = X.to_numpy(np.float64, na_value=np.nan)
-    return check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
+        X = X.to_numpy(np.float64)
+    elif X.dtype.kind in "biuf":
+        X = X.astype(np.float64, copy=False)
+    return X if _is_ready(X) else check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
+
+
+def _is_ready(X: Any) -> bool:
+    """scikit-learn's own check takes several times as long as predicting a row."""
+    return type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0 and not np.isinf(X).any()
 
 
 @dataclass(frozen=True, eq=False)

@@ -100,21 +100,26 @@ def _network(graph: _Graph, network: Network, values: str) -> str:
         return graph.node("Softmax", values, axis=1)
     if np.isinf(mlp.limits()).all():
         return values
-    outputs = (graph.node("Gather", values, graph.constant([k], np.int64), axis=1) for k in range(mlp.n_outputs))
-    return graph.node(
-        "Concat", *(_squashed(graph, z, *ends) for z, ends in zip(outputs, mlp.limits(), strict=True)), axis=1
-    )
+    outputs = []
+    for k, ((low, high), is_logistic) in enumerate(zip(mlp.limits(), mlp.logistic_outputs(), strict=True)):
+        z = graph.node("Gather", values, graph.constant([k], np.int64), axis=1)
+        if is_logistic:
+            outputs.append(graph.node("Add", graph.node("Mul", graph.node("Sigmoid", z), high - low), low))
+        else:
+            outputs.append(_softly_clipped(graph, z, low, high))
+    return graph.node("Concat", *outputs, axis=1)
 
 
-def _squashed(graph: _Graph, z: str, low: float, high: float) -> str:
-    """As in `cln.kernels.outputs`: the logistic function between two limits, and softplus beside one."""
-    if np.isfinite(low) == np.isfinite(high):
-        return graph.node("Add", graph.node("Mul", graph.node("Sigmoid", z), high - low), low) if low > -np.inf else z
-    sign, limit = (1.0, low) if np.isfinite(low) else (-1.0, high)
-    # onnxruntime has no Softplus in float64.
-    tail = graph.node("Log", graph.node("Add", graph.node("Exp", graph.node("Neg", graph.node("Abs", z))), 1.0))
-    softplus = graph.node("Add", graph.node("Max", graph.node("Mul", z, sign), 0.0), tail)
-    return graph.node("Add", graph.node("Mul", softplus, sign), limit)
+def _softly_clipped(graph: _Graph, z: str, low: float, high: float) -> str:
+    """As in `cln.kernels.outputs`: z clipped, with the corner at each limit rounded by softplus."""
+    if np.isfinite(low) != np.isfinite(high):  # the net input is measured from a single limit
+        z = graph.node("Add", z, low if np.isfinite(low) else high)
+    result = graph.node("Min", graph.node("Max", z, low), high)
+    for limit, inward in ((low, "Add"), (high, "Sub")):
+        if np.isfinite(limit):  # spelt out, since onnxruntime has no Softplus in float64
+            decay = graph.node("Exp", graph.node("Neg", graph.node("Abs", graph.node("Sub", z, limit))))
+            result = graph.node(inward, result, graph.node("Log", graph.node("Add", decay, 1.0)))
+    return result
 
 
 def _rounded_inward(limits: np.ndarray, dtype: np.dtype) -> np.ndarray:

@@ -18,6 +18,7 @@ _RIDGE_WITHOUT_FOLDS = 1e-3
 _ENOUGH_HELD_OUT = 1200
 _MOST_ROWS = 50_000
 _WORTH_MORE_EPOCHS = 0.97
+_NO_HARM = 1.02  # all rows bear more epochs than a fold's share of them
 _LEANING = 0.005  # a tenth of the ridge must lower the loss by about 1%
 _LINEAR_COMPETES = 1.5
 _DOUBT = 0.25  # standard errors
@@ -96,7 +97,7 @@ class _Folds:
 
 
 class _Search:
-    """A candidate is the mean of the networks at two neighbouring ridges, since a mean wants less ridge than one network.
+    """A candidate is the mean of the networks at two neighbouring ridges, since a mean wants less ridge than one net.
 
     It stands for the lower of the two: too much ridge does more harm than too little.
     Each ridge starts from fresh weights, since units that a larger ridge has switched off stay off.
@@ -118,7 +119,7 @@ class _Search:
                     break
                 place, longer = place + 1, lower
             if not longer.loss < _WORTH_MORE_EPOCHS * best.loss:
-                return longer if longer.loss < best.loss else best
+                return longer if longer.loss < _NO_HARM * best.loss else best
             best = longer
         return best
 

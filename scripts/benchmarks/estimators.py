@@ -51,7 +51,7 @@ def _predicting(n_rows: int, named: bool) -> list[object]:
     X = np.random.default_rng(0).normal(size=(max(n_rows, 100), 8))
     X = pd.DataFrame(X, columns=list("abcdefgh")) if named else X
     y, rows = np.arange(100.0), X[:n_rows]
-    models = [_peer(5), *(cln.Regressor(ridge=ALPHA, max_epochs=5, n_networks=count) for count in (1, 5))]
+    models = [_peer(5), *(cln.Regressor(ridge=ALPHA, max_epochs=5, n_networks=count) for count in (1, 8))]
     times = []
     for model in models:
         predict = model.fit(X[:100], y).predict
@@ -76,12 +76,12 @@ def measure() -> str:
 ## Estimators
 
 Seconds on the first published split. scikit-learn fits one net (tanh, 50 units, L-BFGS, alpha {ALPHA}, 1000 iterations)
-to scaled data. `cln.Regressor()` runs its whole search and then trains five. `cln.train` with "lbfgs" minimises the
+to scaled data. `cln.Regressor()` runs its whole search and then trains eight. `cln.train` with "lbfgs" minimises the
 peer's own loss until it is as low as the peer's last; its time is the median of five seeds.
 
 {table(header, fitting)}
 
 Milliseconds for `predict` with 8-50-1 nets. cln's time includes scaling, and scikit-learn's does not.
 
-{table(["rows", "scikit-learn", "one network", "the default five", "lead with one"], predicting)}
+{table(["rows", "scikit-learn", "one network", "the default eight", "lead with one"], predicting)}
 """

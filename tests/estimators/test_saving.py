@@ -9,11 +9,16 @@ QUICK = {"hidden": 4, "ridge": 0.1, "n_networks": 3, "max_epochs": 15, "random_s
 X = np.random.default_rng(0).normal(5.0, 3.0, (40, 3))
 X[::7, 1] = np.nan
 SUM, THIRDS = X[:, 0] + X[:, 2], np.digitize(X[:, 0], [4, 6])
-BOUNDS = [cln.Bounded(3.3, 9.1, 0), cln.Bounded(low=0.1, output=1), cln.Bounded(high=7.7, output=2)]
+BOUNDS = [
+    cln.Bounded(3.3, 9.1, 0),
+    cln.Bounded(low=0.1, output=1),
+    cln.Bounded(high=7.7, output=2),
+    cln.Bounded(-9, 25, 3),
+]
 
 CASES = {
     "one target": (cln.Regressor, SUM, {"ridge": "auto"}),
-    "bounded targets": (cln.Regressor, np.column_stack([SUM] * 4), {"constraints": BOUNDS}),
+    "bounded targets": (cln.Regressor, np.column_stack([SUM] * 5), {"constraints": BOUNDS}),
     "deep": (cln.Regressor, SUM[:, None], {"hidden": (4, 3), "activation": "gaussian"}),
     "two classes": (cln.Classifier, SUM > 10, {"activation": "logistic", "method": cln.methods.LBFGS(5)}),
     "text classes": (cln.Classifier, np.array(["Adélie", "Gentoo", "x"])[THIRDS], {"class_weight": {"x": 2.0}}),
