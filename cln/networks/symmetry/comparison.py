@@ -105,10 +105,11 @@ def _halves_agree(architecture: MLP | RBF, layers: list[Floats], tol: float) -> 
     for above in layers[1:]:
         images = _mirror_images(architecture, units, above)[0]
         leaders, flipped = np.arange(len(units)), np.zeros(len(units), bool)
+        sizes = np.abs(units[:, 0])  # one number rules out most pairs
         for unit in range(1, len(units)):
-            earlier = np.flatnonzero(leaders[:unit] == np.arange(unit))
+            earlier = np.flatnonzero((leaders[:unit] == np.arange(unit)) & (np.abs(sizes[:unit] - sizes[unit]) <= tol))
             gaps = np.abs(units[earlier, None] - np.stack([units[unit], images[unit]])).max(axis=2)
-            if gaps.min() <= tol:
+            if gaps.min(initial=np.inf) <= tol:
                 nearest, flipped[unit] = divmod(int(gaps.argmin()), 2)
                 leaders[unit] = earlier[nearest]
         terms = mirror(architecture, units, above, flipped)
