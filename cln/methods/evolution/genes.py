@@ -41,7 +41,7 @@ def ranges_for(problem: Problem, architecture: MLP | RBF, unit_range: float, wei
     else:
         size = unit_range * ACTIVATIONS[architecture.activation].gain * math.sqrt(3.0 / (1 + n))
         middle, reach = [0.0] * (1 + n), [size, *(size / spread)]
-    squashed = np.isfinite(architecture.limits()).all(axis=1)
+    squashed = architecture.logistic_outputs()
     scale = np.where(squashed, _SQUASHED_SCALE, location_and_scale(problem.y)[1])
     middle, reach = [*middle, *np.zeros_like(scale)], [*reach, *(weight_range * scale)]
     return Ranges(np.array(middle), np.array(reach), isinstance(architecture, RBF), centre, outputs[:, 0].copy(), scale)
