@@ -6,6 +6,7 @@ Each module here whose name has no leading underscore is a subcommand. It has a 
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -20,6 +21,8 @@ logger = logging.getLogger("cln")
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv` and return its exit status: 0, 1 after an error, or 130 after Ctrl-C."""
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names and labels may hold what the locale cannot
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         with _messages_on_stderr():
             importlib.import_module(f"{__name__}.{args.command}").run(args)

@@ -161,4 +161,5 @@ def _worth_learning(labels: np.ndarray) -> list[str]:
     """Among many labels, one that occurs once only identifies its row."""
     counts = Counter(labels)
     common = sorted(counts, key=lambda label: (-counts[label], label))[:MOST_CATEGORIES]
-    return sorted(label for label in common if counts[label] > 1 or len(counts) <= _FEW_CATEGORIES)
+    kept = [label for label in common if counts[label] > 1 or len(counts) <= _FEW_CATEGORIES]
+    return sorted(kept, key=lambda label: (label.casefold(), label))

@@ -15,6 +15,8 @@ logger = logging.getLogger("cln")
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"})
 # These are real labels in a column of text, but can only mean "no value" among numbers.
 _MISSING_NUMBER = frozenset(marker.casefold() for marker in MISSING) | {"none"}
+_NAN = "nan"
+_AS_NAN = dict.fromkeys(MISSING, _NAN)
 
 _PLAIN = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"}
 _GROUPED = {
@@ -56,11 +58,27 @@ def decimal_marks(cells: Iterable[str]) -> Counter[str]:
 
 def holds_numbers(cells: Sequence[str]) -> bool:
     """Whether a column is meant as numbers: half its cells, or half its distinct values, are numbers."""
-    counts = Counter(cell for cell in cells if not is_missing_number(cell))
+    counts = Counter({cell: count for cell, count in Counter(cells).items() if not is_missing_number(cell)})
     if not counts:
         return all(cell in MISSING for cell in cells)
     numbers = [count for cell, count in counts.items() if is_number(cell)]
     return 2 * sum(numbers) >= counts.total() or 2 * len(numbers) > len(counts) or _have_one_unit(list(counts))
+
+
+def plain_numbers(cells: Sequence[str], likely_mark: str | None, stated_mark: str | None) -> np.ndarray | None:
+    """What `to_numbers` gives, far sooner, if each cell is missing or a bare number whose decimal mark is certain."""
+    text = "\n".join(cells) if MISSING.isdisjoint(cells) else "\n".join(map(_AS_NAN.get, cells, cells))
+    mark = "," if "," in text else "."
+    if text.replace(_NAN, "").encode().translate(None, f"0123456789+-eE\n{mark}".encode()):
+        return None
+    if mark in text and mark != (stated_mark or likely_mark) and (stated_mark or not decimal_marks(cells[:100])[mark]):
+        return None
+    try:
+        values = np.fromiter(map(float, text.replace(",", ".").split("\n")), np.float64)
+    except ValueError:
+        return None
+    is_whole = len(values) == len(cells) and f"-{_NAN}" not in text and f"+{_NAN}" not in text
+    return values if is_whole and not np.isinf(values).any() else None
 
 
 def to_numbers(cells: Sequence[str], likely_mark: str | None, stated_mark: str | None = None) -> np.ndarray:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, repeat
 from typing import NamedTuple
 
 from cln.storage.cells import is_missing_number, is_number
@@ -19,6 +19,32 @@ class Row(NamedTuple):
 
     line: int
     cells: list[str]
+
+
+class Grid(NamedTuple):
+    """The line on which each row starts, and the stripped cells by column."""
+
+    lines: Sequence[int]
+    columns: Sequence[Sequence[str]]
+
+
+def split_columns(lines: Sequence[str], separator: str, start: int, width: int) -> Grid | None:
+    """The cells that `split_rows` gives, far sooner, if each line is a row of `width` cells and only words are quoted."""
+    end = len(lines)
+    while end > start and not lines[end - 1].strip():
+        end -= 1
+    if separator == SPACES or set(map(str.count, lines[start:end], repeat(separator))) != {width - 1}:
+        return None
+    text = "".join(lines[start:end]).removesuffix("\n").replace("\n", separator)
+    cells = text.split(separator)
+    if '"' in text:
+        cells = [cell[1:-1] if len(cell) > 1 and cell[0] == '"' == cell[-1] else cell for cell in cells]
+        if '"' in "".join(cells):
+            return None
+    columns = [list(map(str.strip, cells[j::width])) for j in range(width)]
+    if all("" in column for column in columns) and not all(map(any, zip(*columns, strict=True))):
+        return None
+    return Grid(range(start + 1, end + 1), columns)
 
 
 def split_rows(lines: Sequence[str], separator: str, start: int = 0, strict: bool = True) -> Iterator[Row]:

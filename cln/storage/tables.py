@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any, TextIO
 import numpy as np
 
 from cln.storage.atomic import PathLike
-from cln.storage.cells import CellError, decimal_marks, holds_numbers, is_number, to_labels, to_numbers
-from cln.storage.layout import SPACES, Row, find_header, find_separator, split_rows
+from cln.storage.cells import CellError, decimal_marks, holds_numbers, is_number, plain_numbers, to_labels, to_numbers
+from cln.storage.layout import SPACES, Grid, Row, find_header, find_separator, split_columns, split_rows
 from cln.storage.names import find_columns
 
 if TYPE_CHECKING:
@@ -70,19 +70,19 @@ def read_table(
             index = pd.RangeIndex(start + 1, start + 1 + len(grid), name="line")
             return pd.DataFrame(grid, index=index, columns=names)[list(chosen)].rename(columns=chosen)
 
-        rows = list(split_rows(lines, separator, start))
-        if not rows:
-            raise ValueError("it has column names but no rows")
-        cells = dict(zip(names, _columns(rows, header), strict=True))
-        _refuse_summary_row(rows)
+        places, by_column = split_columns(lines, separator, start, len(names)) or _columns(
+            list(split_rows(lines, separator, start)), header
+        )
+        cells = dict(zip(names, by_column, strict=True))
+        _refuse_summary_row(places[-1], by_column)
         unnamed = {name for name, given in zip(names, header.cells, strict=True) if not given}
         kept = {name: cells[name] for name in chosen if columns or name not in unnamed or any(cells[name])}
         mark = _likely_mark([column for name, column in kept.items() if name not in labels], separator)
         values = {
-            chosen[name]: _convert(column, name, rows, is_text.get(name), mark, decimal)
+            chosen[name]: _convert(column, name, places, is_text.get(name), mark, decimal)
             for name, column in kept.items()
         }
-        return pd.DataFrame(values, index=pd.Index([row.line for row in rows], name="line"))
+        return pd.DataFrame(values, index=pd.Index(places, name="line"))
 
 
 def read_matrix(path: PathLike) -> np.ndarray:
@@ -97,7 +97,7 @@ def read_matrix(path: PathLike) -> np.ndarray:
             while not row.cells[-1]:
                 row.cells.pop()
         width = len(rows[0].cells)
-        cells = [cell for row in zip(*_columns(rows, rows[0]), strict=True) for cell in row]
+        cells = [cell for row in zip(*_columns(rows, rows[0])[1], strict=True) for cell in row]
         try:
             values = to_numbers(cells, "." if separator != ";" and "," not in "".join(cells) else None)
             if np.isnan(values).any():
@@ -190,8 +190,10 @@ def _plain_numbers(lines: list[str], separator: str, width: int) -> np.ndarray |
     return grid if grid.shape == (len(lines), width) and np.isfinite(grid).all() else None
 
 
-def _columns(rows: list[Row], header: Row) -> list[tuple[str, ...]]:
-    """The cells by column. Only empty cells beyond the last named column may be absent or extra."""
+def _columns(rows: list[Row], header: Row) -> Grid:
+    """Only empty cells beyond the last named column may be absent or extra."""
+    if not rows:
+        raise ValueError("it has column names but no rows")
     width = len(header.cells)
     named = max(j + 1 for j, cell in enumerate(header.cells) if cell)
     for line, cells in rows:
@@ -199,18 +201,17 @@ def _columns(rows: list[Row], header: Row) -> list[tuple[str, ...]]:
             if len(cells) < named or any(cells[width:]):
                 raise ValueError(f"line {line} has {_cells(len(cells))}, but line {header.line} has {named}")
             cells[:] = (cells + [""] * width)[:width]
-    return list(zip(*(row.cells for row in rows), strict=True))
+    return Grid([row.line for row in rows], list(zip(*(row.cells for row in rows), strict=True)))
 
 
 def _cells(count: int) -> str:
     return "1 cell" if count == 1 else f"{count} cells"
 
 
-def _refuse_summary_row(rows: list[Row]) -> None:
-    line, cells = rows[-1]
-    j = next(j for j, cell in enumerate(cells) if cell)
-    if _SUMMARY_ROW.fullmatch(cells[j]) and len(rows) > 2 and all(row.cells[j] != cells[j] for row in rows[:-1]):
-        raise ValueError(f"line {line} starts with {cells[j]!r}, so it seems to sum up the other rows: delete it")
+def _refuse_summary_row(line: int, columns: Sequence[Sequence[str]]) -> None:
+    column = next(column for column in columns if column[-1])
+    if _SUMMARY_ROW.fullmatch(column[-1]) and len(column) > 2 and column.count(column[-1]) == 1:
+        raise ValueError(f"line {line} starts with {column[-1]!r}, so it seems to sum up the other rows: delete it")
 
 
 def _likely_mark(columns: Sequence[Sequence[str]], separator: str) -> str | None:
@@ -223,8 +224,10 @@ def _likely_mark(columns: Sequence[Sequence[str]], separator: str) -> str | None
 
 
 def _convert(
-    cells: Sequence[str], name: str, rows: list[Row], is_text: bool | None, mark: str | None, decimal: str | None
+    cells: Sequence[str], name: str, lines: Sequence[int], is_text: bool | None, mark: str | None, decimal: str | None
 ) -> np.ndarray:
+    if not is_text and (values := plain_numbers(cells, mark, decimal)) is not None:
+        return values
     try:
         if is_text or (is_text is None and not holds_numbers(cells)):
             return to_labels(cells, name, as_written=bool(is_text))
@@ -235,4 +238,4 @@ def _convert(
             advice = ": correct it, or pass --text for a column of labels, or --ignore to leave the column out"
             if error.row == 0:
                 advice += "; if this line is not data, delete it or set --header-line"
-        raise ValueError(f"line {rows[error.row].line}, column {name!r}: {error}{advice}") from None
+        raise ValueError(f"line {lines[error.row]}, column {name!r}: {error}{advice}") from None

@@ -94,7 +94,8 @@ def measure() -> str:
 ## Accuracy with no tuning
 
 Mean test RMSE of `cln.Regressor()` on the 20 published splits of five UCI tables, beside Gal's 2018 figures for tuned
-dropout with as many hidden units. The defaults were chosen on other splits of these tables, and on generated ones.
+dropout with as many hidden units. The defaults were chosen on other splits of these tables and on generated ones, with
+one revision after a run on the published splits of concrete and wine.
 
 {table(["data", "cln", "standard error", "tuned dropout"], map(published_row, FILES))}
 
