@@ -103,7 +103,7 @@ class Estimator(BaseEstimator):
         self.networks_: list[Network] = [run.network for run in runs]
         if not continued and recipe.has_only_shape_constraints:
             for network in self.networks_:
-                _ignore_inputs(network, ~rows.X.any(axis=0))
+                _ignore_inputs(network, np.count_nonzero(rows.X, axis=0) == 0)
         self.loss_curves_ = [run.history["loss"].copy() for run in runs]
         self.n_iter_ = max(run.epochs for run in runs)
 

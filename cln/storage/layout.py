@@ -29,7 +29,7 @@ class Grid(NamedTuple):
 
 
 def split_columns(lines: Sequence[str], separator: str, start: int, width: int) -> Grid | None:
-    """The cells that `split_rows` gives, far sooner, if each line is a row of `width` cells and only words are quoted."""
+    """The cells that `split_rows` gives, far sooner, if each line has `width` cells and no quote matters."""
     end = len(lines)
     while end > start and not lines[end - 1].strip():
         end -= 1
