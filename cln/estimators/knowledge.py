@@ -15,6 +15,7 @@ from cln.constraints.points import AtPoints
 from cln.kernels.compiler import Floats
 from cln.training.run import Run
 
+_MONOTONE_SPREAD = 3.0
 _SAVED = {kind.__name__: kind for kind in (Monotone, Bounded, Through, Slope)}
 
 
@@ -39,6 +40,18 @@ def scaled(constraints: Any, units: Units) -> tuple[Constraint, ...]:
     return tuple(
         each if isinstance(each, OwnCondition) else _scaled(each, units) for each in as_constraints(constraints)
     )
+
+
+def emphasis(constraints: Any, features: Sequence[Any], numeric: Sequence[int], n_inputs: int) -> Floats:
+    """(n_inputs,): the standard deviation to scale each input to. `numeric` lists the columns of the first inputs.
+
+    A monotone feature is known to matter, and its signs already keep it from wiggling, so it needs less of the ridge.
+    """
+    monotones = [each for each in as_constraints(constraints) if isinstance(each, Monotone)]
+    columns = [_position("feature", each.feature, features, each) for each in monotones]
+    spreads = np.ones(n_inputs)
+    spreads[np.flatnonzero(np.isin(numeric, columns))] = _MONOTONE_SPREAD
+    return spreads
 
 
 def require_met(run: Run) -> None:

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import cln
 from cln import Bounded, Monotone, Slope, Target, Through
-from cln.estimators.knowledge import Units, scaled
+from cln.estimators.knowledge import Units, emphasis, scaled
 
 QUICK = {"hidden": (8,), "ridge": 1e-2, "n_networks": 2, "max_epochs": 50, "random_state": 0}
 
@@ -59,6 +59,11 @@ def test_a_probability_is_monotone_for_the_class_that_is_named(hulls, output, si
     rise = sign * np.diff(model.predict_proba(sweep)[:, 1])
     assert rise.min() > -1e-14
     assert rise.sum() > 0.9
+
+
+def test_only_monotone_inputs_are_emphasised():
+    spreads = emphasis([Monotone("load"), Bounded(0)], ["hull", "speed", "load"], [1, 2], 4)
+    assert spreads.tolist() == [1.0, 3.0, 1.0, 1.0]
 
 
 @given(st.floats(-1e6, 1e6), st.floats(-1e9, 1e9), st.floats(1e-6, 1e6))
