@@ -18,6 +18,7 @@ STAGES = [
     ("softmax", None, "squared"),
     ("softmax", None, "cross-entropy"),
     ("linear", ([-1.0, None, 0.5], [3.0, 2.0, None]), "squared"),
+    ("linear", ([-3.0, -0.1, 0.0], [2.0, 9.0, 1.0]), "squared"),
 ]
 FAMILIES = ["logistic", "tanh", "gaussian", "euclidean", "max", "matrix", "sigma-pi"]
 every_kind = pytest.mark.parametrize(
