@@ -24,7 +24,7 @@ def new_rows(*shape: int) -> Floats:
 
 @kernel
 def _numbers_to_next_line(room: Floats) -> int:
-    return -np.int64(room.ctypes.data) // 8 % 8  # several times quicker than asking from Python
+    return int(-np.int64(room.ctypes.data) // 8 % 8)  # several times quicker than asking from Python
 
 
 def as_tiles(X: Floats, y: Floats, sample_weight: Floats) -> Floats:

@@ -124,7 +124,7 @@ def _row(layers: list[int], n_patterns: int) -> list[Any]:
             seconds_each(_by_hand(torch, torch.sigmoid_, matrices, X, y), repeats=3),
             seconds_each(_by_hand(np, _numpy_logistic, matrices, X, y), repeats=3),
         ]
-        budget = max(0.1, 25 * min(peers))  # enough epochs that laying out the data, which the peers are spared, is small
+        budget = max(0.1, 25 * min(peers))  # so that laying out the data, which the peers are spared, is small
         ours, limit = seconds_each(_cln(net, X, y, 1), budget, repeats=3), _limit(layers, n_patterns)
     threaded = seconds_each(_cln(net, X, y, None), budget, repeats=3)
     name = f"{'-'.join(map(str, layers))}, {n_patterns}"
