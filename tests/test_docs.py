@@ -2,6 +2,8 @@
 
 import inspect
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -23,6 +25,20 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     names = {"__name__": "example"}
     for block in blocks(page, "python"):
         exec(compile(block, str(page), "exec"), names)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
+def test_commands_run(page, tmp_path):
+    (tmp_path / "data").symlink_to(ROOT / "data")
+    for block in blocks(page, "toml"):
+        if named := re.match(r"# (\S+\.toml)", block):
+            (tmp_path / named[1]).write_text(block)
+    # Installing and testing are how this came to run, and there is no Slurm here.
+    commands = [block for block in blocks(page, "sh") if "sbatch" not in block]
+    script = re.sub(r"(?m)^(\./scripts/test|pip install).*", "", "".join(commands)).replace("./scripts/cln", "cln")
+    preamble = f'cln() {{ PYTHONPATH="{ROOT}" "{sys.executable}" -m cln "$@"; }}\n'
+    done = subprocess.run(["bash", "-ec", preamble + script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
