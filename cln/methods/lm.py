@@ -65,17 +65,20 @@ class DampedMethod(Method):
         lm = self.new_damped(task)
         return Stepper(_step(lm), lm.state)
 
-    def _is_low_rank(self, task: Task) -> bool:
-        """Whether the method can use the dual form, and that is the quicker."""
-        return False
-
-    def new_damped(self, task: Task) -> "Damped":
-        n, objective, low_rank = task.n_weights, task.objective, self._is_low_rank(task)
-        if n > MOST_WEIGHTS and not low_rank:
+    def check_size(self, problem: Problem) -> None:
+        if (n := problem.architecture.n_weights) > MOST_WEIGHTS and not self._is_low_rank(problem):
             raise ValueError(
                 f'"{self.name}" holds a matrix of weights by weights, so it takes at most {MOST_WEIGHTS} weights, '
                 f'not {n}: use method="lbfgs"'
             )
+
+    def _is_low_rank(self, problem: Problem) -> bool:
+        """Whether the method can use the dual form, and that is the quicker."""
+        return False
+
+    def new_damped(self, task: Task) -> "Damped":
+        n, objective = task.n_weights, task.objective
+        low_rank = isinstance(objective, NetworkObjective) and self._is_low_rank(objective.problem)
         propose, schedule = self.rule(n)
         units = objective.problem.weight_units() if isinstance(objective, NetworkObjective) else np.ones(n)
         stiffness = np.clip(units, 1e-100, 1e100) ** -2.0
@@ -113,9 +116,8 @@ class LM(DampedMethod):
         schedule = Schedule(self.damping, self.increase, self.decrease, self.radius, sufficient=0.1)
         return _newton(schedule), schedule
 
-    def _is_low_rank(self, task: Task) -> bool:
-        objective = task.objective
-        return isinstance(objective, NetworkObjective) and objective.problem.y.size < min(task.n_weights, MOST_WEIGHTS)
+    def _is_low_rank(self, problem: Problem) -> bool:
+        return problem.y.size < min(problem.architecture.n_weights, MOST_WEIGHTS)
 
 
 @PROPOSE.implement

@@ -98,6 +98,9 @@ class Method(ABC):
     @abstractmethod
     def start(self, task: Task) -> Stepper: ...
 
+    def check_size(self, problem: Problem) -> None:  # noqa: B027
+        """Refuse a problem that is too large, before any work is done on it."""
+
     def parallel_cost(self, problem: Problem) -> float:
         """Multiply-adds in the largest parallel region of an epoch, which decides how many threads to use."""
         return problem.pass_cost

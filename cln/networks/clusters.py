@@ -15,6 +15,7 @@ from cln.networks.mlp import MLP
 from cln.networks.network import Network
 from cln.networks.objective import NetworkObjective, Problem
 
+_MOST_UNITS = 1000
 _MIRRORED = -0.9  # the cosine between two units' incoming weights
 
 
@@ -28,6 +29,10 @@ def plateau_of(objective: NetworkObjective) -> Plateau:
     ):
         raise ValueError(
             f'Clusters and "escape" need an MLP with one logistic or tanh hidden layer and no output_range, not {mlp}'
+        )
+    if max(mlp.layers) > _MOST_UNITS:
+        raise ValueError(
+            f'Clusters and "escape" take at most {_MOST_UNITS} units a layer, not {mlp.layers}: use "aleco"'
         )
     return new_plateau(objective.batch, ACTIVATIONS[mlp.activation].code)
 

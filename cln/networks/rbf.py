@@ -1,5 +1,6 @@
 """The Gaussian radial-basis-function network."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,9 +77,11 @@ class RBF(Architecture):
         centres = X[np.resize(rng.permutation(len(X)), self.n_units)]
         centres = centres + 0.05 * spread * rng.standard_normal(centres.shape)  # repeated rows must not give twins
         if isinstance(self.metric, str):
-            radius = spread.max() if self.metric == "max" else np.linalg.norm(spread)
+            radius = spread.max() if self.metric == "max" else math.hypot(*spread)
         else:
-            radius = np.linalg.norm(spread * np.sqrt(np.diag(np.array(self.metric))))
+            radius = math.hypot(*spread * np.sqrt(np.diag(np.array(self.metric))))
+        if not 1e-140 < radius < 1e140:
+            raise ValueError(f"X spreads over about {radius:.0e}, whose square an RBF net cannot hold: scale it")
         # Units that share the data's volume among them, and overlap their neighbours.
         widths = np.full(self.n_units, 2.0 * radius * max(self.n_units, 1) ** (-1.0 / max(self.n_inputs, 2)))
         rows = self._output_rows(max(self.n_units, 1), y, rng)[:, : 1 + self.n_units]

@@ -52,6 +52,8 @@ class SigmaPi(Architecture):
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         reach = np.abs(X).max(axis=0)
         reach[reach == 0.0] = 1.0
+        if np.abs(np.log10(reach)) @ (np.max(self.shapes, axis=0) - 1) > 300:
+            raise ValueError(f"X reaches {reach}, whose powers a sigma-pi net cannot hold: scale it")
         size = (np.abs(y).mean() or 1.0) ** (1.0 / len(self.shapes))
         factors = []
         for rows, columns in self.shapes:

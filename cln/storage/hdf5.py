@@ -30,7 +30,7 @@ def write_tree(path: PathLike, kind: str, tree: Mapping[str, Any]) -> None:
 
 def read_tree(path: PathLike, *kinds: str) -> tuple[str, Tree]:
     """Return the kind and content of a cln file, which must be one of `kinds`."""
-    with open_file(path, *kinds) as file:
+    with open_file(path, *kinds) as file, _naming_damage(path):
         return file.attrs["kind"], read_group(file)
 
 
@@ -48,10 +48,21 @@ def open_file(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
         except OSError as error:
             raise ValueError(f"{path} is not a whole HDF5 file: {error}") from None
         with file:
-            _check_stamp(path, file, kinds)
-            if name := file.visititems_links(lambda name, link: name if _leads_out(file, name, link) else None):
-                raise ValueError(f"{path}: {name} is a link to other data, which cln never writes and will not follow")
+            with _naming_damage(path):
+                _check_stamp(path, file, kinds)
+                links: list[tuple[str, object]] = []
+                file.visititems_links(lambda *link: links.append(link))
+                for name in (name for name, link in links if _leads_out(file, name, link)):
+                    raise ValueError(f"{path}: {name} is a link to other data, which cln will not follow")
             yield file
+
+
+@contextmanager
+def _naming_damage(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, OSError, RuntimeError, SystemError, TypeError, UnicodeError) as error:  # h5py raises them all
+        raise ValueError(f"{path} is damaged: {error.__cause__ or error}") from None
 
 
 def write_group(group: h5py.Group, tree: Mapping[str, Any]) -> None:

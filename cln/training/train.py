@@ -76,6 +76,7 @@ def train(
 
         known, architecture = obeying.checked(constraints, architecture, method, loss)
     problem = Problem.checked(architecture, X, y, loss, ridge, sample_weight)
+    method.check_size(problem)
     held_out = None if validation is None else _validation_problem(architecture, validation, loss)
     rng = np.random.default_rng(checks.whole("seed", seed, least=0))
     weights = _initial_weights(model, problem, init, rng)

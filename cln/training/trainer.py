@@ -34,10 +34,12 @@ class StopRules:
     patience: int = 50
 
     def __post_init__(self) -> None:
+        if isinstance(self.max_epochs, float) and self.max_epochs.is_integer():  # such as 1e6
+            object.__setattr__(self, "max_epochs", int(self.max_epochs))
         checks.whole("max_epochs", self.max_epochs, least=0)
         checks.whole("patience", self.patience)
         for name in ("max_seconds", "target_loss", "target_max_error"):
-            if (value := getattr(self, name)) is not None:
+            if (value := getattr(self, name)) is not None and value != math.inf:
                 checks.number(name, value, low_allowed=True)
 
     def reached(self, loss: float, max_error: float) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import termios
 import time
@@ -177,3 +178,15 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
         cln.save(cln.Network(MLP, np.zeros(13)), tmp_path / "net.h5")
     assert cln.load(tmp_path / "net.h5").weights.all()
     assert [path.name for path in tmp_path.iterdir()] == ["net.h5"]
+
+
+def test_damage_to_a_files_structure_is_named(tmp_path):
+    path, outcomes = tmp_path / "net.h5", set()
+    cln.save(cln.Network(MLP, np.ones(13)), path)
+    whole = path.read_bytes()
+    for header in re.finditer(b"OHDR", whole):
+        path.write_bytes(whole[: header.end() + 20] + b"\xaa" + whole[header.end() + 21 :])
+        with pytest.raises(ValueError, match=r"net\.h5 is (damaged|not a whole)") as refusal:
+            cln.load(path)
+        outcomes.add(str(refusal.value))
+    assert outcomes

@@ -56,7 +56,7 @@ def test_a_target_stops_at_the_first_epoch_that_meets_it(rule, column):
 
 
 def test_limits_stop_without_claiming_success():
-    for options, epochs in [({"max_epochs": 0}, 0), ({"max_epochs": 7}, 7), ({"max_seconds": 0}, 0)]:
+    for options, epochs in [({"max_epochs": 0}, 0), ({"max_epochs": 7.0}, 7), ({"max_seconds": 0}, 0)]:
         run = cln.train(MLP, X, Y, target_loss=1e-30, **options)
         assert (run.epochs, run.reached_target, run.stop) == (epochs, False, *options)
     assert cln.train(MLP, X, Y, "aleco", max_epochs=10**12, max_seconds=0.02).stop == "max_seconds"
@@ -157,6 +157,9 @@ def spoil(array, value):
         ({"model": cln.MLP([2, 1], output="logistic"), "loss": "cross-entropy"}, r"y must lie in \[0, 1\]"),
         ({"model": cln.MLP([2, 2], output="softmax"), "y": X**2, "loss": "cross-entropy"}, "row of y must sum to 1"),
         ({"model": cln.MLP([2, 3000, 1]), "method": "olmam"}, 'at most 10000 weights.*"lbfgs"'),
+        ({"model": cln.MLP([2, 3000, 1]), "method": "escape"}, "at most 1000 units"),
+        ({"model": cln.RBF(2, 3), "X": X * 1e-200}, "X spreads over"),
+        ({"model": cln.SigmaPi([(3, 3)]), "X": X * 1e200}, "X reaches"),
         ({"ridge": -1}, "ridge must be"),
         ({"max_epochs": 1.5}, "max_epochs must be"),
         ({"target_loss": np.nan}, "target_loss must be"),
