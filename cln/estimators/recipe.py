@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cln.constraints import Bounded, Constraint, Maximize, Monotone
 from cln.estimators.rows import Rows
 from cln.kernels.threads import allowed_threads
+from cln.methods.lbfgs import LBFGS
 from cln.methods.lm import DampedMethod
 from cln.methods.method import Method, as_method
 from cln.networks import MLP, Network
@@ -65,6 +66,11 @@ class Recipe:
     def has_only_shape_constraints(self) -> bool:
         """Whether a flat net would obey, so that dropping units or inputs can break nothing."""
         return all(isinstance(each, Monotone | Bounded) for each in self.constraints)
+
+    @property
+    def allows_linear(self) -> bool:
+        """Other methods may need hidden units, or stop far short of a linear model's minimum."""
+        return self.has_only_shape_constraints and isinstance(self.method, LBFGS | DampedMethod)
 
     def run(self, jobs: Sequence[Job]) -> list[Run]:
         """Train a network for each job. How they are shared among threads changes no bit."""

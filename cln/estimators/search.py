@@ -48,7 +48,7 @@ def choose(recipe: Recipe, rows: Rows, n_networks: int, rng: np.random.Generator
     search = _Search(recipe, folds, n_networks)
     best = search.best(lengths)
     choice = Choice(best.ridge, best.epochs)
-    if recipe.has_only_shape_constraints:
+    if recipe.allows_linear:
         linear = dataclasses.replace(recipe, architecture=recipe.linear_net)
         ridge, outputs = _best_linear(linear, folds, lengths[0])
         if folds.loss(outputs) <= _LINEAR_COMPETES * best.loss:

@@ -116,6 +116,13 @@ def test_other_architectures_and_methods_fit_several_outputs(settings):
     assert model.score(X, y) > 0.95
 
 
+def test_the_search_suits_a_method_that_needs_hidden_units():
+    X = np.linspace(-1, 1, 20)[:, None]
+    model = cln.Regressor(3, method="escape", max_epochs=50, n_networks=2, random_state=0).fit(X, X[:, 0])
+    assert model.choice_.n_linear == 0
+    assert model.score(X, X[:, 0]) > 0.9
+
+
 def test_class_weights_set_the_odds():
     X, y = np.zeros((40, 1)), ["a"] * 30 + ["b"] * 10
     for class_weight, expected in ((None, 0.25), ("balanced", 0.5), ({"b": 9.0}, 0.75)):
