@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cln.constraints import Constraint
 from cln.estimators.columns import Columns, as_table
-from cln.estimators.knowledge import Units, constraints_from_tree, constraints_to_tree, require_met, scaled
+from cln.estimators.knowledge import Units, constraints_from_tree, constraints_to_tree, emphasis, require_met, scaled
 from cln.estimators.recipe import Job, Recipe, suitable_method
 from cln.estimators.rows import Rows, Scaling, merged
 from cln.estimators.search import Choice, choose
@@ -92,7 +92,9 @@ class Estimator(BaseEstimator):
         if not rows.X.shape[1]:
             raise ValueError("X has nothing to learn from: each of its labels occurs once only")
         if not continued:
-            self.input_scaling_ = Scaling.of_inputs(rows.X, rows.weight)
+            shift, scale = Scaling.of_inputs(rows.X, rows.weight)
+            spreads = emphasis(self.constraints, self.columns_.names, self.columns_.numeric, len(scale))
+            self.input_scaling_ = Scaling(shift, scale / spreads)
             self.output_scaling_ = self._output_scaling(rows)
         rows = Rows(self.input_scaling_.apply(rows.X), self.output_scaling_.apply(rows.y), rows.weight)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import logging
+import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -26,6 +27,10 @@ logger = logging.getLogger("cln")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _SUMMARY_ROW = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
 _MARK_SAMPLE = 1000
+_WIDTH_SAMPLE = 5
+MOST_BYTES = 10**9  # cells take some ten times their text's size while they are read
+MOST_COLUMNS = 20_000
+_WAY_OUT = "load it with NumPy or pandas, and pass the arrays to cln.Regressor, cln.Classifier or cln.train"
 
 
 def read_table(
@@ -130,9 +135,13 @@ def _naming(path: PathLike) -> Iterator[None]:
 
 
 def _read_lines(path: PathLike, encoding: str) -> list[str]:
+    if (size := os.stat(path).st_size) > MOST_BYTES:
+        raise ValueError(f"it has {size:,} bytes, and the limit is {MOST_BYTES:,}: {_WAY_OUT}")
     try:
         with open(path, encoding=encoding) as file:
-            return file.readlines()
+            lines = list(islice(file, _WIDTH_SAMPLE))
+            _check_width(lines)
+            return lines + file.readlines()
     except LookupError as error:
         raise ValueError(str(error)) from None
     except UnicodeError:
@@ -140,6 +149,14 @@ def _read_lines(path: PathLike, encoding: str) -> list[str]:
             f"it is not {encoding.removesuffix('-sig')} text: save it as CSV in UTF-8, "
             "or name its encoding with --encoding, such as cp1252 or utf-16"
         ) from None
+
+
+def _check_width(lines: list[str]) -> None:
+    """Before the separator is known, so that the refusal is quick. A decimal comma must not count as one."""
+    for number, line in enumerate(lines, 1):
+        width = 1 + (max(map(line.count, ";\t|")) or line.count(",") or len(line.split()) - 1)
+        if width > MOST_COLUMNS:
+            raise ValueError(f"line {number} has {width:,} cells, and the limit is {MOST_COLUMNS:,}: {_WAY_OUT}")
 
 
 def _separator(given: str | None) -> str | None:

@@ -184,6 +184,14 @@ def test_public_twins_hold_the_same_values(public_data, name):
     np.testing.assert_array_equal(twin, reference)
 
 
+def test_a_table_past_the_limits_is_refused(saved, monkeypatch):
+    with pytest.raises(ValueError, match=r"line 2 has 20,001 cells, .* cln\.Regressor"):
+        read_table(saved("title\n" + ";".join(["0,5"] * 20_001)))
+    monkeypatch.setattr("cln.storage.tables.MOST_BYTES", 10)
+    with pytest.raises(ValueError, match=f"it has {len(CLEAN)} bytes"):
+        read_table(saved(CLEAN))
+
+
 MARKS = st.sampled_from([None, ".", ","])
 CELLS = ["1", "-2e3", "0.5", "0,5", "1.234", "1,234", "1.234.567", "", "NA", "nan", "-nan", "1e999", "1_0", "1\n2", "e"]
 
