@@ -1,40 +1,66 @@
-"""How long a new process waits before it trains."""
+"""How long a new process waits before it trains, and how long each command takes."""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from scripts.benchmarks._timing import best_seconds
 from scripts.pages import public_data, table
 
 TINY = "import cln; cln.train(cln.MLP([2, 2, 1]), [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], max_epochs=10)"
+STUDY = 'trials = 100\n[[problem]]\nname = "parity-4"\n[[method]]\nname = "lm"\n'
+# Numba sets itself up when it first loads or compiles anything.
+NUMBA_READY = "import numba; numba.core.registry.cpu_target.target_context.refresh(); "
 
 
-def _python(*arguments: object, **environment: str) -> None:
-    subprocess.run(
-        [sys.executable, *map(str, arguments)], check=True, capture_output=True, env=os.environ | environment
-    )
+def _seconds(folder: str, *arguments: object, repeats: int = 2, **environment: str) -> float:
+    def call() -> None:
+        for old in Path(folder).glob("out.*"):
+            old.unlink()
+        command = [sys.executable, *map(str, arguments)]
+        subprocess.run(command, check=True, capture_output=True, cwd=folder, env=os.environ | environment)
+
+    if repeats:
+        return best_seconds(call, repeats)
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
 
 
 def measure() -> str:
-    numba, tiny = (best_seconds(lambda: _python("-c", code)) for code in ("import numba", TINY))  # noqa: B023
+    concrete = public_data("tables/Concrete_Data.csv").resolve()
+    fit = ["fit", concrete, "--target", "Concrete compressive strength", "--out"]
+    commands = {
+        "`cln fit`, concrete": ([*fit, "out.h5"], NUMBA_READY + "import h5py, pandas, sklearn.linear_model"),
+        "`cln predict`, concrete": (
+            ["predict", "model.h5", concrete],
+            NUMBA_READY + "import h5py, pandas, sklearn.base",
+        ),
+        "`cln factor`, 3 x 3": (["factor", "product.csv"], NUMBA_READY),
+        "`cln study`, 100 trials": (["study", "study.toml", "--out", "out.h5"], NUMBA_READY + "import h5py"),
+        "`cln merge`": (["merge", "runs.h5", "--out", "out.h5"], "import h5py"),
+        "`cln report --html`": (["report", "runs.h5", "--html", "out.html"], "import h5py, pandas, matplotlib.figure"),
+    }
     with tempfile.TemporaryDirectory() as folder:
-        fit = ["-m", "cln", "fit", public_data("tables/Concrete_Data.csv"), "--target", "Concrete compressive strength"]
-        times = []
-        for name in ("cold", "warm"):
-            started = time.perf_counter()
-            _python(*fit, "--out", f"{folder}/{name}.h5", NUMBA_CACHE_DIR=folder)
-            times.append(time.perf_counter() - started)
-    rows = [
-        ["`import numba`", numba],
-        [f"`import cln` and a tiny `train` ({tiny / numba:.1f}x that)", tiny],
-        ["`cln fit` on the concrete data", times[1]],
-        ["compiling, in the first `cln fit` only", times[0] - times[1]],
-    ]
+        Path(folder, "study.toml").write_text(STUDY)
+        Path(folder, "product.csv").write_text("1,1.5,0.5\n4,5,2.25\n3,6.5,1\n")
+        _seconds(folder, "-m", "cln", "study", "study.toml", "--out", "runs.h5", repeats=0)
+        cold, warm = (
+            _seconds(folder, "-m", "cln", *fit, "model.h5", repeats=0, NUMBA_CACHE_DIR=folder) for _ in range(2)
+        )
+        numba, tiny = (_seconds(folder, "-c", code, repeats=5) for code in ("import numba", TINY))
+        rows = [
+            [name, _seconds(folder, "-m", "cln", *arguments), _seconds(folder, "-c", imports)]
+            for name, (arguments, imports) in commands.items()
+        ]
     return f"""
 ## Starting up
 
-{table(["a new process", "seconds"], rows)}
+The first `cln fit` compiles for {cold - warm:.0f} s. After that, a new process takes {tiny:.2f} s to import cln and train a
+tiny net, which is {tiny / numba:.1f}x `import numba`. Each command in seconds, beside a process that only loads its libraries:
+
+{table(["command", "seconds", "libraries alone"], rows)}
 """
