@@ -34,7 +34,7 @@ class StopRules:
     patience: int = 50
 
     def __post_init__(self) -> None:
-        if isinstance(self.max_epochs, float) and self.max_epochs.is_integer():  # such as 1e6
+        if isinstance(self.max_epochs, float) and self.max_epochs % 1 == 0:  # such as 1e6
             object.__setattr__(self, "max_epochs", int(self.max_epochs))
         checks.whole("max_epochs", self.max_epochs, least=0)
         checks.whole("patience", self.patience)
