@@ -16,6 +16,7 @@ from cln.kernels.compiler import Floats
 from cln.training.run import Run
 
 _MONOTONE_SPREAD = 3.0
+_FEW_AND_MANY = (100, 250)  # rows
 _SAVED = {kind.__name__: kind for kind in (Monotone, Bounded, Through, Slope)}
 
 
@@ -42,15 +43,18 @@ def scaled(constraints: Any, units: Units) -> tuple[Constraint, ...]:
     )
 
 
-def emphasis(constraints: Any, features: Sequence[Any], numeric: Sequence[int], n_inputs: int) -> Floats:
+def emphasis(
+    constraints: Any, features: Sequence[Any], numeric: Sequence[int], n_inputs: int, n_rows: int = 0
+) -> Floats:
     """(n_inputs,): the standard deviation to scale each input to. `numeric` lists the columns of the first inputs.
 
     A monotone feature is known to matter, and its signs already keep it from wiggling, so it needs less of the ridge.
+    Many rows show what matters by themselves.
     """
     monotones = [each for each in as_constraints(constraints) if isinstance(each, Monotone)]
     columns = [_position("feature", each.feature, features, each) for each in monotones]
     spreads = np.ones(n_inputs)
-    spreads[np.flatnonzero(np.isin(numeric, columns))] = _MONOTONE_SPREAD
+    spreads[np.flatnonzero(np.isin(numeric, columns))] = np.interp(n_rows, _FEW_AND_MANY, (_MONOTONE_SPREAD, 1.0))
     return spreads
 
 

@@ -182,7 +182,8 @@ in brackets.
 
 {_points_table()}
 
-The time of a monotone fit over that of a free one, with 50 hidden units:
+The time of a monotone fit over that of a free one, with 50 hidden units. `Regressor` chooses its own number of epochs,
+which moves its ratio either way. With fewer rows than weights, `lm` spends most of its time on weights that reach zero.
 
 {_monotone_table()}
 """
