@@ -82,7 +82,12 @@ class _Folds:
         """By row. For classes it takes each probability by itself, which suits logistic and softmax outputs alike."""
         if self.kind == "squared":
             return np.square(outputs - self.y).mean(axis=1)
-        return -np.log(np.maximum(np.where(self.y > 0.5, outputs, 1.0 - outputs), 1e-12)).sum(axis=1)
+        # Laplace's rule of succession: n rows without a mistake do not justify more certainty than 1 - 1 / (n + 2).
+        right, doubt = (
+            np.clip(np.where(self.y > 0.5, outputs, 1.0 - outputs), 1e-12, 1.0 - 1e-12),
+            1.0 / (self.n_rows + 2),
+        )
+        return -((1.0 - doubt) * np.log(right) + doubt * np.log1p(-right)).sum(axis=1)
 
     def loss(self, outputs: Floats) -> float:
         return float((self.losses(outputs) * self.shares).sum())

@@ -69,7 +69,7 @@ def classification_row(name: str) -> list:
     text = (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number"))
     encode = [make_column_transformer(text, remainder=SimpleImputer())] if name == "penguins" else []
     scores = []
-    for seed in range(SEEDS):
+    for seed in range(100, 100 + SEEDS):  # the first ones were seen while the defaults were being chosen
         X, y, X_test, y_test = labelled_split(name, seed)
         peers = LogisticRegression(max_iter=1000), MLPClassifier(random_state=seed)
         models = [cln.Classifier(random_state=seed), *(make_pipeline(*encode, StandardScaler(), p) for p in peers)]
@@ -85,7 +85,7 @@ def classification_rows() -> list[list[object]]:
         scores = {name: classification_row(name) for name in [*PROBEN1, *LABELLED]}
     rows = [[name, PROBEN1.get(name, ""), *each] for name, each in scores.items()]
     error, losses = sum(scores[name][0] for name in PROBEN1), np.sum(list(scores.values()), axis=0)[1:].tolist()
-    return [*rows, ["sum (errors: PROBEN1 only)", sum(PROBEN1.values()), error, *losses]]
+    return [*rows, ["sum (errors: PROBEN1 only)", sum(PROBEN1.values()), error, *(f"{each:.3f}" for each in losses)]]
 
 
 def measure() -> str:
