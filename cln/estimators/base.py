@@ -93,7 +93,7 @@ class Estimator(BaseEstimator):
             raise ValueError("X has nothing to learn from: each of its labels occurs once only")
         if not continued:
             shift, scale = Scaling.of_inputs(rows.X, rows.weight)
-            spreads = emphasis(self.constraints, self.columns_.names, self.columns_.numeric, len(scale))
+            spreads = emphasis(self.constraints, self.columns_.names, self.columns_.numeric, len(scale), len(rows.X))
             self.input_scaling_ = Scaling(shift, scale / spreads)
             self.output_scaling_ = self._output_scaling(rows)
         rows = Rows(self.input_scaling_.apply(rows.X), self.output_scaling_.apply(rows.y), rows.weight)

@@ -43,9 +43,7 @@ def scaled(constraints: Any, units: Units) -> tuple[Constraint, ...]:
     )
 
 
-def emphasis(
-    constraints: Any, features: Sequence[Any], numeric: Sequence[int], n_inputs: int, n_rows: int = 0
-) -> Floats:
+def emphasis(constraints: Any, features: Sequence[Any], numeric: Sequence[int], n_inputs: int, n_rows: int) -> Floats:
     """(n_inputs,): the standard deviation to scale each input to. `numeric` lists the columns of the first inputs.
 
     A monotone feature is known to matter, and its signs already keep it from wiggling, so it needs less of the ridge.
