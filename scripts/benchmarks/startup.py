@@ -59,8 +59,9 @@ def measure() -> str:
     return f"""
 ## Starting up
 
-The first `cln fit` compiles for {cold - warm:.0f} s. After that, a new process takes {tiny:.2f} s to import cln and train a
-tiny net, which is {tiny / numba:.1f}x `import numba`. Each command in seconds, beside a process that only loads its libraries:
+The first `cln fit` compiles for {cold - warm:.0f} s. After that, a new process takes {tiny:.2f} s to import
+cln and train a tiny net, which is {tiny / numba:.1f}x `import numba`.
+Each command in seconds, beside a process that only loads its libraries:
 
 {table(["command", "seconds", "libraries alone"], rows)}
 """

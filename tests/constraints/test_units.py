@@ -62,7 +62,7 @@ def test_a_probability_is_monotone_for_the_class_that_is_named(hulls, output, si
 
 
 def test_only_monotone_inputs_are_emphasised():
-    spreads = emphasis([Monotone("load"), Bounded(0)], ["hull", "speed", "load"], [1, 2], 4)
+    spreads = emphasis([Monotone("load"), Bounded(0)], ["hull", "speed", "load"], [1, 2], 4, n_rows=40)
     assert spreads.tolist() == [1.0, 3.0, 1.0, 1.0]
     assert emphasis([Monotone(0)], range(1), [0], 1, n_rows=250).tolist() == [1.0]
 
