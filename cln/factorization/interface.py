@@ -25,7 +25,7 @@ from cln.factorization.scaling import levelling_tilt, tilted
 from cln.factorization.search import LEAST_TOL, finest, least_splitting_tol
 from cln.factorization.shaped import nearest
 from cln.factorization.stable import SECTION, is_stable, nearest_stable
-from cln.kernels.cholesky import serial_blas
+from cln.kernels.blas_threads import serial_blas
 from cln.networks.checks import choice, whole
 
 

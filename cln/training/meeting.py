@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cln.constraints.knowledge import Knowledge
-from cln.kernels.cholesky import serial_blas
+from cln.kernels.blas_threads import serial_blas
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats
 from cln.kernels.metrics import Dense, dense_metric

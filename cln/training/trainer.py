@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cln.kernels.cholesky import serial_blas
+from cln.kernels.blas_threads import serial_blas
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats
 from cln.kernels.objective import Objective, evaluate_at

@@ -42,3 +42,20 @@ print(len(losses), len(set(losses)))
 @pytest.mark.parametrize("layer", ["default", "workqueue"])
 def test_forked_children_and_concurrent_threads_get_the_same_result(layer):
     assert run_python(FORK_AND_THREADS, env={"NUMBA_THREADING_LAYER": layer}) == "7 1"
+
+
+BLAS_COUNTS = """
+import concurrent.futures, threadpoolctl, cln
+def counts():
+    return {each["num_threads"] for each in threadpoolctl.threadpool_info() if each["user_api"] == "blas"}
+def fit():
+    cln.train(cln.MLP([1, 2, 1]), [0, 1], [0, 1], max_epochs=1, callback=lambda run: print(counts()))
+fit()
+with concurrent.futures.ThreadPoolExecutor(1) as threads:
+    threads.submit(fit).result()
+print(counts())
+"""
+
+
+def test_blas_is_serial_during_lm_in_any_thread_and_restored_after():
+    assert run_python(BLAS_COUNTS, env={"OPENBLAS_NUM_THREADS": "2"}).split() == ["{1}", "{1}", "{2}"]
