@@ -117,16 +117,21 @@ def _row(layers: list[int], n_patterns: int) -> list[Any]:
     mlp = cln.MLP(layers, "logistic", "logistic")
     net = cln.Network(mlp, rng.uniform(-0.5, 0.5, mlp.n_weights))
     matrices = mlp.split(net.weights)
-    with one_core():
-        torch.set_num_threads(1)
-        peers = [
-            min(seconds_each(_jax(matrices, X, y, transposed), repeats=3) for transposed in (False, True)),
-            seconds_each(_by_hand(torch, torch.sigmoid_, matrices, X, y), repeats=3),
-            seconds_each(_by_hand(np, _numpy_logistic, matrices, X, y), repeats=3),
-        ]
-        budget = max(0.1, 25 * min(peers))  # so that laying out the data, which the peers are spared, is small
-        ours, limit = seconds_each(_cln(net, X, y, 1), budget, repeats=3), _limit(layers, n_patterns)
-    threaded = seconds_each(_cln(net, X, y, None), budget, repeats=3)
+    torch.set_num_threads(1)
+    works = [
+        *(_jax(matrices, X, y, transposed) for transposed in (False, True)),
+        _by_hand(torch, torch.sigmoid_, matrices, X, y),
+        _by_hand(np, _numpy_logistic, matrices, X, y),
+    ]
+    rounds = []
+    for _ in range(3):  # taking turns, so that a slow spell of the machine does not fall on one side
+        with one_core():
+            times = [seconds_each(work, budget=0.02, repeats=2) for work in works]
+            budget = max(0.05, 20 * min(times))  # so that laying out the data, which the peers are spared, is small
+            times += [seconds_each(_cln(net, X, y, 1), budget, repeats=2), _limit(layers, n_patterns)]
+        rounds.append([*times, seconds_each(_cln(net, X, y, None), budget, repeats=2)])
+    *layouts, pytorch, numpy, ours, limit, threaded = np.min(rounds, axis=0).tolist()
+    peers = [min(layouts), pytorch, numpy]
     name = f"{'-'.join(map(str, layers))}, {n_patterns}"
     return [name, *(1e6 * each for each in (*peers, ours)), min(peers) / ours, f"{limit / ours:.0%}", ours / threaded]
 
