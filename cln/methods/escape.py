@@ -47,8 +47,8 @@ class Escape(Method):
     step: float = 0.2
     xi: float = 0.5
     pursue: str = "eigenvalue"
-    momentum: float = 4.0
-    shrinkage: float = 0.08
+    momentum: float = 20.0
+    shrinkage: float = 0.4
     equal_rates: bool = False
     radius: float = 0.15
     period: int = 50
