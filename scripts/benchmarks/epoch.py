@@ -126,7 +126,7 @@ def _row(layers: list[int], n_patterns: int) -> list[Any]:
     rounds = []
     for _ in range(3):  # taking turns, so that a slow spell of the machine does not fall on one side
         with one_core():
-            times = [seconds_each(work, budget=0.02, repeats=2) for work in works]
+            times = [seconds_each(work, budget=0.08, repeats=2) for work in works]
             budget = max(0.05, 20 * min(times))  # so that laying out the data, which the peers are spared, is small
             times += [seconds_each(_cln(net, X, y, 1), budget, repeats=2), _limit(layers, n_patterns)]
         rounds.append([*times, seconds_each(_cln(net, X, y, None), budget, repeats=2)])
