@@ -72,14 +72,16 @@ class Memetic(Evolutionary):
         self._whole("restart_after", least=0)
         self._number("unit_range", low=1.0, low_allowed=True)
 
+    def check_size(self, problem: Problem) -> None:
+        if (n := problem.architecture.n_weights) > MOST_WEIGHTS:
+            raise ValueError(f'"{self.name}" refines by LM, so it takes at most {MOST_WEIGHTS} weights, not {n}')
+
     def parallel_cost(self, problem: Problem) -> float:
         return LM().parallel_cost(problem)
 
     def start(self, task: Task) -> Stepper:
         problem, n = task.network_objective.problem, task.n_weights
         architecture = self._architecture(problem)
-        if n > MOST_WEIGHTS:
-            raise ValueError(f'"{self.name}" refines by LM, so it takes at most {MOST_WEIGHTS} weights, not {n}')
         ranges = ranges_for(problem, architecture, self.unit_range, 1.0)
         objective = Refinement(task.network_objective, architecture, ranges)
         child = Search(objective.evaluate, np.zeros(n), np.zeros(n), np.zeros(OWN_COLUMNS + len(LM.columns)))
