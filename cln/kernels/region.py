@@ -111,13 +111,17 @@ def span(region: Region, metric: Closure, slot: int, slack: float) -> None:
         region.rank[0] += 1
 
 
+@inner(forceinline=True)
+def is_blocked(limits: Floats, i: int, weight: float, slope: float) -> bool:
+    """Whether weight i is at a limit which going down its slope would cross."""
+    return (weight <= limits[0, i] and slope >= 0.0) or (weight >= limits[1, i] and slope <= 0.0)
+
+
 @linked(types.none(REGION, VECTOR, VECTOR))
 def pin(region: Region, weights: Floats, gradient: Floats) -> None:
-    """Pin just the weights that are at a limit which going down `gradient` would cross."""
+    """Pin just the weights that are blocked."""
     for i in range(len(weights)):
-        cannot_fall, cannot_rise = weights[i] <= region.limits[0, i], weights[i] >= region.limits[1, i]
-        pinned = (cannot_fall and gradient[i] >= 0.0) or (cannot_rise and gradient[i] <= 0.0)
-        region.held[i] = PINNED if pinned else LOOSE
+        region.held[i] = PINNED if is_blocked(region.limits, i, weights[i], gradient[i]) else LOOSE
 
 
 @linked(types.boolean(_INTEGERS, MATRIX, MATRIX))

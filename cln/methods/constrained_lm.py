@@ -7,17 +7,18 @@ import numpy as np
 from numba import types
 
 from cln.constraints.knowledge import Knowledge
-from cln.kernels.cholesky import factor
+from cln.kernels.cholesky import factor, unwhiten, whiten
 from cln.kernels.closures import Closure, Interface
 from cln.kernels.compiler import Floats, Integers, inner
-from cln.kernels.low_rank import LowRank, fill_system, remove_weights
+from cln.kernels.low_rank import LowRank, contract, expand, fill_system, remove_weights
 from cln.kernels.metrics import Dense, Woodbury, dense_metric, shift, woodbury_metric
-from cln.kernels.region import PINNED, Region, confine, factor_pinned, lift, reduce, span, walk
+from cln.kernels.region import LOOSE, PINNED, Region, confine, factor_pinned, is_blocked, lift, reduce, span, walk
 from cln.kernels.vectors import clear, dot, norm
 from cln.methods.aleco import ALECO
 from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
 from cln.methods.lm import PROPOSE, Damped, DampedMethod, accept_damped, damp, damping_range
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
+from cln.methods.trial import attempt
 
 # The dense and the dual form differ only behind these and the metric, so that the step is compiled once for both.
 _MEASURE = Interface(types.UniTuple(types.float64, 2)())
@@ -46,17 +47,30 @@ class _Within(NamedTuple):
     """The gradient along the region; that whitened; and the whitened step."""
 
 
+class _Signed(NamedTuple):
+    lm: Damped
+    low_rank: LowRank
+    region: Region
+    measure: Closure
+    factor: Closure
+    vectors: Floats
+
+
 def start_damped(method: DampedMethod, task: Task, knowledge: Knowledge, region: Region) -> Stepper:
+    """The step of `method` within `region`."""
     lm, wishes = method.new_damped(task), new_wishes(knowledge, region, getattr(method, "xi", ALECO.xi))
-    if lm.low_rank is None:
-        metric = dense_metric(Dense(lower := lm.matrices[1]))
+    low_rank, vectors = lm.low_rank, np.empty((3, region.room.shape[1]))
+    lower = lm.matrices[1] if low_rank is None else np.empty_like(low_rank.system)
+    form, lm = _Form(lm, task.search, region.held, lower, vectors), lm._replace(low_rank=None)
+    if low_rank is None:
+        metric = dense_metric(Dense(lower))
+    elif len(region.gains) or knowledge.wishes:
+        metric = woodbury_metric(Woodbury(low_rank, lower, np.empty(task.n_weights)))
     else:
-        metric = woodbury_metric(
-            Woodbury(lm.low_rank, lower := np.empty_like(lm.low_rank.system), np.empty(task.n_weights))
-        )
-    form = _Form(lm, task.search, region.held, lower, np.empty((3, region.room.shape[1])))
-    within = _Within(lm._replace(low_rank=None), region, wishes, _measure(form), _factor(form), metric, form.vectors)
-    return Stepper(_step(within), lm.state)
+        region.held[(task.search.weights == region.limits).any(axis=0)] = PINNED
+        step = _signed_step(_Signed(lm, low_rank, region, _measure(form), _factor(form), vectors))
+        return Stepper(step, {**lm.state, "held": region.held})
+    return Stepper(_step(_Within(lm, region, wishes, _measure(form), _factor(form), metric, vectors)), lm.state)
 
 
 @_MEASURE.implement
@@ -110,6 +124,58 @@ def _step(within: _Within, search: Search) -> int:
             walk(region, metric, search.weights, whitened, dw)
             enough = loss + lm.schedule.sufficient * dot(dw, reduced)
             if enough <= loss and attempt_within(region, metric, lm.trial, search, dw) < enough:
+                accept_damped(lm, search, damping, dw)
+                return RUNNING
+        damping *= lm.schedule.increase
+    return CONVERGED
+
+
+@inner
+def _pivot(signed: _Signed, search: Search, damping: float, dw: Floats) -> bool:
+    """Write the damped Newton step in which the pinned weights go to zero, clipped to the limits.
+
+    Then pin the weights that were clipped, loosen those that would rather not go to zero, and return whether any
+    changed: one iteration of the primal-dual active-set method.
+    """
+    low, limits, held, relief = signed.low_rank, signed.region.limits, signed.region.held, signed.vectors[1]
+    weights, gradient, changed = search.weights, search.gradient, False
+    for i in range(len(dw)):
+        dw[i] = weights[i] if held[i] == PINNED else gradient[i] * low.factors[i] * low.factors[i]
+    expand(low, dw, low.solution)
+    whiten(low.system, low.solution)
+    unwhiten(low.system, low.solution)
+    contract(low, low.inputs, low.solution, relief)  # -J'J times the step
+    for i in range(len(dw)):
+        own = (relief[i] - gradient[i]) / (damping * signed.lm.stiffness[i] + low.batch.penalty[i])
+        inside = limits[0, i] < weights[i] + own < limits[1, i] or math.isnan(own)
+        dw[i] = own if inside and held[i] == LOOSE else -weights[i]
+        changed |= inside != (held[i] == LOOSE)
+        held[i] = LOOSE if inside else PINNED
+    return changed
+
+
+@STEP.implement
+def _signed_step(signed: _Signed, search: Search) -> int:
+    """For signs alone, in the dual form, where stopping one weight costs nearly as much as a whole step.
+
+    The set of pinned weights is kept from one attempt and epoch to the next, and each attempt corrects it.
+    """
+    lm, _, region, measure, refactor, vectors = signed
+    reduced, dw, loss = vectors[0], lm.vectors[1], search.record[LOSS]
+    for i, slope in enumerate(search.gradient):
+        reduced[i] = 0.0 if is_blocked(region.limits, i, search.weights[i], slope) else slope
+    if norm(reduced) == 0.0:
+        return CONVERGED
+    damping, ceiling = _MEASURE.call(measure)
+    if math.isnan(ceiling):
+        return DIVERGED
+    while damping < ceiling:
+        if _FACTOR.call(refactor, damping):
+            changed = _pivot(signed, search, damping, dw)
+            promise = -dot(search.gradient, dw)
+            if abs(promise) <= 1e-16 * loss and not changed:  # rounding would hide it
+                break
+            if promise > 0.0 and attempt(lm.trial, search, 1.0, dw) < loss - lm.schedule.sufficient * promise:
                 accept_damped(lm, search, damping, dw)
                 return RUNNING
         damping *= lm.schedule.increase

@@ -82,6 +82,17 @@ def test_a_linear_net_reaches_the_bounded_least_squares_solution(method):
     np.testing.assert_allclose(run.network.weights, expected.x, atol=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_more_weights_than_patterns_reach_the_bounded_least_squares_solution(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(12, 40)), rng.normal(size=12)
+    run = cln.train(cln.MLP([40, 1]), X, y, ridge=0.01, constraints=[Monotone(i) for i in range(40)], seed=seed)
+    design, limits = np.r_[np.c_[np.ones(12), X], 0.1 * np.eye(41)[1:]], ([-np.inf, *[0.0] * 40], np.inf)
+    expected = lsq_linear(design, np.r_[y, np.zeros(40)], limits, method="bvls", tol=1e-14)
+    assert (run.stop, (expected.x == 0.0).sum() > 10) == ("converged", True)
+    np.testing.assert_allclose(run.network.weights, expected.x, atol=1e-6)
+
+
 @pytest.mark.parametrize("hidden", [[8], [8, 4]])
 @pytest.mark.parametrize("method", ["lm", "lbfgs"])
 def test_other_features_stay_free(method, hidden):

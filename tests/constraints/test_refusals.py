@@ -1,6 +1,7 @@
 """What is refused by name, and logs of constrained runs."""
 
 import dataclasses
+import functools
 import subprocess
 import sys
 
@@ -93,6 +94,13 @@ def test_a_log_resumes_to_the_same_bits(method, tmp_path):
         resumed = cln.train(MLP, X, Y, method, constraints=constraints, max_epochs=epochs, log=tmp_path / "log.h5")
     assert (resumed.epochs, resumed.passes, resumed.constraints) == (20, whole.passes, whole.constraints)
     np.testing.assert_array_equal(resumed.network.weights, whole.network.weights)
+
+
+def test_a_log_keeps_the_weights_that_the_dual_form_has_pinned(tmp_path):
+    train = functools.partial(cln.train, cln.MLP([2, 20, 1]), X, Y, constraints=[Monotone(1, False)])
+    for epochs in range(1, 8):
+        resumed = train(max_epochs=epochs, log=tmp_path / "log.h5")
+    np.testing.assert_array_equal(resumed.network.weights, train(max_epochs=7).network.weights)
 
 
 @pytest.mark.parametrize(
