@@ -4,8 +4,11 @@ import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from cln.constraints.constraint import Column, Constraint
+from cln.constraints.units import Units
+from cln.kernels.compiler import Floats
 from cln.networks import checks
 from cln.networks.architecture import Architecture
 
@@ -24,11 +27,9 @@ class Bounded(Constraint):
 
     def __post_init__(self) -> None:
         for side, unlimited in (("low", -math.inf), ("high", math.inf)):
-            value = getattr(self, side)
-            if value is not None:
-                self._set(
-                    **{side: None if value == unlimited else checks.number(f"Bounded's {side}", value, -math.inf)}
-                )
+            if (value := getattr(self, side)) is not None:
+                limit = None if value == unlimited else checks.number(f"Bounded's {side}", value, -math.inf)
+                self._set(**{side: limit})
         low, high = self.sides
         if self.low is None and self.high is None:
             raise ValueError("Bounded needs low, high or both")
@@ -40,11 +41,24 @@ class Bounded(Constraint):
         """(low, high), with infinities for None."""
         return -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
 
-    def violation(self, architecture: Architecture) -> float:
-        """How far beyond the bounds this architecture's output could go."""
+    def scaled(self, units: Units) -> Self:
+        output, shift, scale = units.output_of(self)
+        low, high = sorted(_inward(side, way, shift, scale) for side, way in zip(self.sides, (1.0, -1.0), strict=True))
+        return self._restated(low=low, high=high, output=output)
+
+    def violation(self, architecture: Architecture, weights: Floats | None = None) -> float:
+        """How far beyond the bounds this architecture's output could go, whatever the weights."""
         least, greatest = architecture.limits()[self.output_index(architecture.n_outputs)].tolist()
         low, high = self.sides
         return max(low - least if least < low else 0.0, greatest - high if greatest > high else 0.0)
+
+
+def _inward(bound: float, inward: float, shift: float, scale: float) -> float:
+    """A scaled bound that rounding cannot carry past the user's own on the way back."""
+    result = (bound - shift) / scale
+    while (result * scale + shift - bound) * inward < 0.0:
+        result += math.copysign(max(math.ulp(result), math.ulp(bound) / abs(scale)), inward * scale)
+    return result
 
 
 def squashed(architecture: Architecture, bounds: Sequence[Bounded], loss: str) -> Architecture:

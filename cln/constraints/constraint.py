@@ -1,9 +1,17 @@
 """What all constraints share, and the report on each after training."""
 
 import dataclasses
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+from cln.constraints.units import Units
+from cln.kernels.closures import Closure
+from cln.kernels.compiler import Floats
+from cln.networks import checks
+from cln.networks.architecture import Architecture
+from cln.networks.objective import Problem
 
 Column = int | str
 """A position, or in the estimators a name."""
@@ -25,7 +33,13 @@ class Outcome(NamedTuple):
 class Constraint:
     """One piece of knowledge. `name`, if given, is what reports and errors call it."""
 
+    KINDS: ClassVar[dict[str, type["Constraint"]]] = {}
+    is_saved: ClassVar[bool] = True
+
     name: str | None = field(default=None, kw_only=True)
+
+    def __init_subclass__(cls) -> None:
+        Constraint.KINDS[cls.__name__] = cls
 
     def __str__(self) -> str:
         return self.name or repr(self)
@@ -43,6 +57,18 @@ class Constraint:
         for name, value in values.items():
             object.__setattr__(self, name, value)
 
+    def _restated(self, **fields: Any) -> Self:
+        """With other fields, but still called what the user knows it as."""
+        return dataclasses.replace(self, name=str(self), **fields)
+
+    def scaled(self, units: Units) -> Self:
+        """The same knowledge about an estimator's network, which sees scaled data."""
+        return self
+
+    def violation(self, architecture: Architecture, weights: Floats) -> float:
+        """How far an architecture with `weights` (n_weights,) falls short of a proof. An Equality needs none."""
+        return 0.0
+
     def output_index(self, n_outputs: int) -> int:
         """The output that it is about."""
         output = getattr(self, "output", None)
@@ -55,21 +81,70 @@ class Constraint:
         return self._index("feature", getattr(self, "feature", None), n_inputs)
 
     def _index(self, what: str, value: Any, count: int) -> int:
-        if isinstance(value, bool) or not isinstance(value, Integral) or not 0 <= int(value) < count:
+        if isinstance(value, bool) or not isinstance(value, int | Integral) or not 0 <= int(value) < count:
             hint = "; only the estimators know names" if isinstance(value, str) else ""
             raise ValueError(f"the {what} of {self} must be an index from 0 to {count - 1}{hint}")
         return int(value)
+
+    def to_tree(self) -> dict[str, Any]:
+        """What `cln.save` writes among an estimator's parameters."""
+        fields = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
+        return {"kind": type(self).__name__, **fields}
+
+    @staticmethod
+    def from_tree(tree: dict[str, Any]) -> "Constraint":
+        """The inverse of `to_tree`."""
+        kind = Constraint.KINDS[checks.choice("a constraint", tree["kind"], Constraint.KINDS)]
+        return kind._from_fields({name: value for name, value in tree.items() if name != "kind"})
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        return cls(**fields)
+
+
+class Conditions(NamedTuple):
+    """Functions of the weights, one or more for each of some constraints."""
+
+    closure: Closure
+    """Of CONDITIONS."""
+    owners: list[Any]
+    """For each condition, its constraint."""
+    scales: Floats
+    """(conditions,): what brings each value to its constraint's own units."""
+    identity: list[object]
+    """What tells them from others, beyond the constraints' reprs."""
+    source: object = None
+    """Anything that must live as long as the closure."""
+
+
+class Equality(Constraint):
+    """A constraint that holds where its conditions are within `tolerance` of zero."""
+
+    tolerance: float
+
+    def __post_init__(self) -> None:
+        self._set(tolerance=checks.number(f"{type(self).__name__}'s tolerance", self.tolerance))
+
+    @staticmethod
+    def conditions(group: Sequence[Any], known: Sequence[Constraint], problem: Problem, weights: Floats) -> Conditions:
+        """Check and compile `group`: all of `known` that share this function. Training starts near `weights`."""
+        raise NotImplementedError
+
+
+Kind = TypeVar("Kind", bound=Constraint)
+
+
+def of_kind(kind: type[Kind], constraints: Sequence[Constraint]) -> list[Kind]:
+    """Those that are instances of `kind`, in order."""
+    return [each for each in constraints if isinstance(each, kind)]
 
 
 def as_constraints(constraints: Any) -> tuple[Constraint, ...]:
     """A checked tuple. One constraint alone stands for a list of one, and None for an empty list."""
     if constraints is None:
         return ()
-    if isinstance(constraints, Constraint):
-        return (constraints,)
-    given = (
-        tuple(constraints) if hasattr(constraints, "__iter__") and not isinstance(constraints, str) else (constraints,)
-    )
+    is_several = isinstance(constraints, Iterable) and not isinstance(constraints, str)
+    given = tuple(constraints) if is_several else (constraints,)
     for each in given:
         if not isinstance(each, Constraint):
             raise TypeError(f"constraints must hold constraints, such as cln.Monotone(0), not {each!r}")

@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cln.constraints.constraint import Constraint
+from cln.constraints.constraint import Conditions, Constraint, Equality
 from cln.kernels.compiler import Floats
 from cln.kernels.conditions import Callback, from_python
 from cln.kernels.region import TOLERANCE
 from cln.networks import checks
+from cln.networks.objective import Problem
 
 Function = Callable[[Floats], tuple[ArrayLike, ArrayLike]]
 
@@ -20,6 +22,10 @@ _GAPS = (1e-5, 1e-3, 1e-7, 1e-9)  # the right one depends on scales that only th
 
 @dataclass(frozen=True, repr=False)
 class OwnCondition(Constraint):
+    """A constraint that is the user's function of the weights."""
+
+    is_saved = False
+
     fn: Function = field(repr=False)
 
     def __post_init__(self) -> None:
@@ -80,7 +86,7 @@ class OwnCondition(Constraint):
 
 
 @dataclass(frozen=True, repr=False)
-class Target(OwnCondition):
+class Target(OwnCondition, Equality):
     """Drive the values of `fn` to zero and keep them there (Case 1, equation 7).
 
     fn: a plain or jitted function of the weights (n_weights,) that returns (values (S,), jacobian (S, n_weights)).
@@ -90,8 +96,12 @@ class Target(OwnCondition):
     tolerance: float = TOLERANCE
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(tolerance=checks.number("Target's tolerance", self.tolerance))
+        OwnCondition.__post_init__(self)
+        Equality.__post_init__(self)
+
+    @staticmethod
+    def conditions(group: Sequence[Any], known: Sequence[Constraint], problem: Problem, weights: Floats) -> Conditions:
+        return stacked(group, weights)
 
 
 @dataclass(frozen=True, repr=False)
@@ -103,20 +113,19 @@ class Maximize(OwnCondition):
     """
 
 
-class Functions:
-    """Several functions, verified and stacked as a closure of CONDITIONS that is valid while this object lives."""
+def stacked(functions: Sequence[OwnCondition], weights: Floats) -> Conditions:
+    """Several functions as one, verified at `weights` (n_weights,). A function is known by its results."""
+    samples = [each.verify(weights) for each in functions]
+    counts = [len(values) for values, _ in samples]
+    given, values, jacobian = weights.copy(), np.empty(sum(counts)), np.empty((sum(counts), len(weights)))
 
-    def __init__(self, conditions: Sequence[OwnCondition], weights: Floats) -> None:
-        self.samples = [each.verify(weights) for each in conditions]
-        counts = [len(values) for values, _ in self.samples]
-        self.owner = np.repeat(np.arange(len(counts)), counts)
-        given, values, jacobian = weights.copy(), np.empty(sum(counts)), np.empty((sum(counts), len(weights)))
+    def fill() -> None:
+        start = 0
+        for each, count in zip(functions, counts, strict=True):
+            rows = slice(start, start := start + count)
+            values[rows], jacobian[rows] = each.at(given, count)
 
-        def fill() -> None:
-            start = 0
-            for each, count in zip(conditions, counts, strict=True):
-                rows = slice(start, start := start + count)
-                values[rows], jacobian[rows] = each.at(given, count)
-
-        self._fill = fill
-        self.closure = from_python(Callback(id(fill), given, values, jacobian))
+    owners = [each for each, count in zip(functions, counts, strict=True) for _ in range(count)]
+    identity: list[object] = [part.tobytes() for sample in samples for part in sample]
+    closure = from_python(Callback(id(fill), given, values, jacobian))
+    return Conditions(closure, owners, np.ones(len(owners)), identity, fill)

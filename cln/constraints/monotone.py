@@ -5,13 +5,16 @@ is not negative. Each unit is given a *licence*, (2, features): whether it may r
 each monotone feature. A weight may take any sign that keeps what flows through it within its receiver's licence.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cln.constraints.constraint import Column, Constraint
+from cln.constraints.units import Units
 from cln.kernels.activations import ACTIVATIONS
 from cln.kernels.compiler import Floats
 from cln.networks.architecture import Architecture
@@ -38,6 +41,11 @@ class Monotone(Constraint):
             raise ValueError(f"Monotone's increasing must be True or False, not {self.increasing!r}")
         self._set(increasing=bool(self.increasing))
 
+    def scaled(self, units: Units) -> Self:
+        output, _, scale = units.output_of(self)
+        feature, _ = units.input_of(self)
+        return self._restated(feature=feature, increasing=self.increasing == (scale > 0.0), output=output)
+
     def violation(self, architecture: Architecture, weights: Floats) -> float:
         """The summed size of the paths that go the wrong way. Zero is a proof."""
         mlp, features = _as_mlp(architecture, self), [self.feature_index(architecture.n_inputs)]
@@ -49,15 +57,23 @@ def sign_limits(architecture: Architecture, monotones: Sequence[Monotone], weigh
 
     Given `weights`, the limits are those that cut off least of them: none, if their signs are a proof already.
     """
-    if weights is not None:
-        usual = sign_limits(architecture, monotones, None)
-        if np.array_equal(np.clip(weights, *usual), weights):
-            return usual
-    limits = np.repeat([[-np.inf], [np.inf]], architecture.n_weights, axis=1)
     if not monotones:
-        return limits
+        return _no_limits(architecture)
     mlp = _as_mlp(architecture, monotones[0])
-    features = sorted({each.feature_index(mlp.n_inputs) for each in monotones})
+    for each in monotones:  # before the cache, to which True is 1
+        each.feature_index(mlp.n_inputs), each.output_index(mlp.n_outputs)
+    usual = _usual_limits(mlp, tuple(monotones))
+    if weights is None or ((usual[0] <= weights) & (weights <= usual[1])).all():
+        return usual.copy()
+    return _limits(mlp, monotones, weights)
+
+
+def _no_limits(architecture: Architecture) -> Floats:
+    return np.repeat([[-np.inf], [np.inf]], architecture.n_weights, axis=1)
+
+
+def _limits(mlp: MLP, monotones: Sequence[Monotone], weights: Floats | None = None) -> Floats:
+    limits, features = _no_limits(mlp), sorted({each.feature_index(mlp.n_inputs) for each in monotones})
     above = _output_licences(mlp, monotones, features)
     kinds = _distinct(above)
     for layer in reversed(range(len(mlp.layers) - 1)):
@@ -71,6 +87,9 @@ def sign_limits(architecture: Architecture, monotones: Sequence[Monotone], weigh
         mlp.split(limits[1])[layer][:, 1:][~_within(below, above)] = 0.0
         above = below
     return limits
+
+
+_usual_limits = functools.lru_cache(4)(_limits)  # an estimator asks for the same a hundred times
 
 
 def _as_mlp(architecture: Architecture, monotone: Monotone) -> MLP:
@@ -89,11 +108,10 @@ def _output_licences(mlp: MLP, monotones: Sequence[Monotone], features: list[int
         licences[output, wrong, feature] = False
         if mlp.output == "softmax":  # an output rises as the others' net inputs fall
             licences[np.arange(mlp.n_outputs) != output, right, feature] = False
-        if not licences[slice(None) if mlp.output == "softmax" else output, :, feature].any():
-            rivals = [other for other in monotones if other.feature == each.feature]
-            names = [
-                str(other) for other in rivals if mlp.output == "softmax" or other.output_index(len(licences)) == output
-            ]
+        affected = range(mlp.n_outputs) if mlp.output == "softmax" else [output]
+        if not licences[affected, :, feature].any():
+            same_feature = (other for other in monotones if other.feature == each.feature)
+            names = [str(other) for other in same_feature if other.output_index(mlp.n_outputs) in affected]
             raise ValueError(f"{' and '.join(names)} together force the output to be flat in that feature")
     return licences
 
@@ -132,7 +150,8 @@ def _flows(mlp: MLP, weights: Floats, features: list[int]) -> list[Floats]:
     flows = [_input_flows(mlp, features)]
     for matrix in mlp.split(weights):
         positive, negative = np.maximum(matrix[:, 1:], 0.0), np.maximum(-matrix[:, 1:], 0.0)
-        flows.append(np.tensordot(positive, flows[-1], 1) + np.tensordot(negative, flows[-1][:, ::-1], 1))
+        kept, swapped = (each.reshape(len(each), -1) for each in (flows[-1], flows[-1][:, ::-1]))
+        flows.append((positive @ kept + negative @ swapped).reshape(len(matrix), 2, -1))
     return flows
 
 

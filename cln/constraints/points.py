@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cln.constraints.bounded import Bounded
-from cln.constraints.constraint import Column, Constraint
+from cln.constraints.constraint import Column, Conditions, Constraint, Equality, of_kind
 from cln.constraints.monotone import Monotone
+from cln.constraints.units import Units
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers
 from cln.kernels.conditions import NO_FEATURE, Points, at_points
@@ -23,12 +24,18 @@ from cln.networks.objective import Problem
 MOST_POINTS = 2000
 
 
-class AtPoints(Constraint):
-    X: Any
-    tolerance: float
+class AtPoints(Equality):
+    """A constraint that asks one number at each row of X."""
 
-    def __post_init__(self) -> None:
-        self._set(tolerance=checks.number(f"{type(self).__name__}'s tolerance", self.tolerance))
+    X: Any
+
+    @staticmethod
+    def conditions(group: Sequence[Any], known: Sequence[Constraint], problem: Problem, weights: Floats) -> Conditions:
+        table = PointTable.of(group, problem.architecture)
+        table.check_bounds(problem.architecture, of_kind(Bounded, known))
+        table.check_pairs(of_kind(Monotone, known), problem.architecture.n_outputs)
+        owners, scales = [group[k] for k in table.owner], table.scales(problem)
+        return Conditions(table.compiled(problem, scales), owners, scales, [table.X, table.wanted])
 
     def _arguments(self) -> list[str]:
         rows = np.array(self.X, object)  # which takes ragged lists too
@@ -52,6 +59,31 @@ class AtPoints(Constraint):
             raise ValueError(f"{self} needs one value, or one for each of {n_points} points, not shape {values.shape}")
         return np.resize(values, n_points)
 
+    def _encoded(self, units: Units) -> Floats:
+        try:
+            return units.encode(self.rows(len(units.features)))
+        except ValueError as error:
+            raise ValueError(f"the X of {self} must be like the table that is fitted: {error}") from None
+
+    def to_tree(self) -> dict[str, Any]:
+        tree = super().to_tree()
+        if np.ndim(self.X):  # by columns, since some may be text
+            columns = np.array(self.X, object).T
+            tree["X"] = {str(index): np.array(column).tolist() for index, column in enumerate(columns)}
+            tree["columns"] = getattr(self.X, "columns", None)
+        return tree
+
+    @classmethod
+    def _from_fields(cls, fields: dict[str, Any]) -> Self:
+        X, names = fields["X"], fields.pop("columns", None)
+        if names is not None:
+            import pandas as pd
+
+            X = pd.DataFrame(dict(zip(names, X.values(), strict=True)))
+        elif isinstance(X, dict):
+            X = np.array(list(X.values()), object).T
+        return cls(**fields | {"X": X})
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Through(AtPoints):
@@ -69,6 +101,10 @@ class Through(AtPoints):
     @property
     def wanted(self) -> ArrayLike:
         return self.y
+
+    def scaled(self, units: Units) -> Self:
+        (output, shift, scale), X = units.output_of(self), self._encoded(units)
+        return self._restated(X=X, y=(self.values(len(X)) - shift) / scale, output=output)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,6 +126,10 @@ class Slope(AtPoints):
     def wanted(self) -> ArrayLike:
         return self.slope
 
+    def scaled(self, units: Units) -> Self:
+        (output, _, scale), (feature, step), X = units.output_of(self), units.input_of(self), self._encoded(units)
+        return self._restated(X=X, feature=feature, slope=self.values(len(X)) * step / scale, output=output)
+
 
 class PointTable(NamedTuple):
     """The points of several constraints, checked, with one row for each."""
@@ -103,6 +143,7 @@ class PointTable(NamedTuple):
 
     @classmethod
     def of(cls, constraints: Sequence[AtPoints], architecture: Architecture) -> "PointTable":
+        """Refuse points of the wrong shape, and too many."""
         n_inputs, parts = architecture.n_inputs, []
         for owner, each in enumerate(constraints):
             X = checks.patterns(f"the X of {each}", each.rows(n_inputs), n_inputs)
@@ -116,6 +157,7 @@ class PointTable(NamedTuple):
         return cls(constraints, owners, X, outputs, features, wanted)
 
     def describe(self, row: int | np.integer) -> str:
+        """A row, as errors name it."""
         owner = self.owner[row]
         return f"point {row - np.searchsorted(self.owner, owner)} of {self.constraints[owner]}"
 

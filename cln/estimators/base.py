@@ -1,4 +1,4 @@
-"""What the regressor and the classifier share."""
+"""Fitting, and scikit-learn's conventions, for the regressor and the classifier."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -11,9 +11,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cln.constraints import Constraint
+from cln.constraints import Constraint, Monotone
+from cln.constraints.constraint import as_constraints, of_kind
+from cln.constraints.units import Units, position
 from cln.estimators.columns import Columns, as_table
-from cln.estimators.knowledge import Units, constraints_from_tree, constraints_to_tree, emphasis, require_met, scaled
+from cln.estimators.fitted import Fitted
 from cln.estimators.recipe import Job, Recipe, suitable_method
 from cln.estimators.rows import Rows, Scaling, merged
 from cln.estimators.search import Choice, choose
@@ -24,9 +26,12 @@ from cln.networks.architecture import Architecture
 from cln.storage.atomic import PathLike
 from cln.training.run import Run
 
+_MONOTONE_SPREAD = 3.0
+_FEW_AND_MANY = (100, 250)  # rows
 
-class Estimator(BaseEstimator):
-    """The mean of a few networks on scaled data. `Regressor` describes the parameters."""
+
+class Estimator(Fitted, BaseEstimator):
+    """`Regressor` describes the parameters."""
 
     choice_: Choice
     search_: dict[str, Floats]
@@ -83,6 +88,7 @@ class Estimator(BaseEstimator):
         table = as_table(X)
         validate_data(self, X if hasattr(X, "columns") else table, y, reset=not continued, skip_check_array=True)
         targets, weight = self._targets(y, _checked_weight(sample_weight, len(table)), continued)
+        self.target_names_ = _given_names(y)
         if not (kept := weight > 0.0).any():
             raise ValueError("every row has a weight of zero")
         table = table[kept]
@@ -93,21 +99,32 @@ class Estimator(BaseEstimator):
             raise ValueError("X has nothing to learn from: each of its labels occurs once only")
         if not continued:
             shift, scale = Scaling.of_inputs(rows.X, rows.weight)
-            spreads = emphasis(self.constraints, self.columns_.names, self.columns_.numeric, len(scale), len(rows.X))
-            self.input_scaling_ = Scaling(shift, scale / spreads)
+            self.input_scaling_ = Scaling(shift, scale / self._spreads(*rows.X.shape))
             self.output_scaling_ = self._output_scaling(rows)
         rows = Rows(self.input_scaling_.apply(rows.X), self.output_scaling_.apply(rows.y), rows.weight)
 
         recipe = self._recipe(rows)
         runs = self._train(recipe, rows, continued)
         for run in runs:
-            require_met(run)
-        self.networks_: list[Network] = [run.network for run in runs]
+            _require_met(run)
+        self.networks_ = [run.network for run in runs]
         if not continued and recipe.has_only_shape_constraints:
             for network in self.networks_:
                 _ignore_inputs(network, np.count_nonzero(rows.X, axis=0) == 0)
         self.loss_curves_ = [run.history["loss"].copy() for run in runs]
         self.n_iter_ = max(run.epochs for run in runs)
+
+    def _spreads(self, n_rows: int, n_inputs: int) -> Floats:
+        """The standard deviation to scale each input to.
+
+        A monotone feature is known to matter, and its signs keep it from wiggling, so it needs less of the ridge.
+        Many rows show what matters by themselves.
+        """
+        monotones = of_kind(Monotone, as_constraints(self.constraints))
+        columns = [position("feature", each, self.columns_.names) for each in monotones]
+        spreads, emphasised = np.ones(n_inputs), np.flatnonzero(np.isin(self.columns_.numeric, columns))
+        spreads[emphasised] = np.interp(n_rows, _FEW_AND_MANY, (_MONOTONE_SPREAD, 1.0))
+        return spreads
 
     def _train(self, recipe: Recipe, rows: Rows, continued: bool) -> list[Run]:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
@@ -145,7 +162,7 @@ class Estimator(BaseEstimator):
         units = Units(self.columns_.names, inputs, self._encode_points, self._output_names(), *self.output_scaling_)
         max_epochs = None if self.max_epochs is None else checks.whole("max_epochs", self.max_epochs)
         loss = "squared" if output == "linear" else "cross-entropy"
-        known = scaled(self.constraints, units)
+        known = tuple(each.scaled(units) for each in as_constraints(self.constraints))
         method = suitable_method(self.method, architecture, known)
         return Recipe(architecture, loss, method, known, max_epochs, self.n_jobs)
 
@@ -162,63 +179,29 @@ class Estimator(BaseEstimator):
     def _output_names(self) -> Sequence[Any]:
         raise NotImplementedError
 
-    def network_inputs(self, X: ArrayLike) -> Floats:
-        """X (rows, features) as each of `networks_` takes it: (rows, inputs), encoded and scaled."""
+    def _checked_table(self, X: Any) -> Any:
+        """As elsewhere in scikit-learn, the columns must be in the order of training."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         table = as_table(X)
-        given = list(X.columns) if hasattr(X, "columns") else list(range(table.shape[1]))
+        given = X.columns.tolist() if hasattr(X, "iloc") else list(getattr(X, "columns", range(table.shape[1])))
         if given != self.columns_.names:  # scikit-learn is slow to say that all is well
             validate_data(self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True)
-        return self.input_scaling_.apply(self.columns_.expand(table))
+        return table
 
     def _encode_points(self, X: Any) -> Floats:
-        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
-            if absent := [name for name in self.columns_.names if name not in X.columns]:
-                raise ValueError(f"it has no column {absent[0]!r}")
-            X = X[self.columns_.names]
-        if (table := as_table(X)).shape[1] != self.n_features_in_:
-            raise ValueError(f"it has {table.shape[1]} columns, not {self.n_features_in_}")
-        return self.input_scaling_.apply(self.columns_.expand(table))
-
-    def _outputs(self, X: ArrayLike) -> Floats:
-        """The networks' mean output in the user's units, (rows, network outputs)."""
-        inputs = self.network_inputs(X)
-        first, *others = self.networks_
-        mean = first.predict(inputs, self.n_jobs)
-        if others:
-            for network in others:
-                mean += network.predict(inputs, self.n_jobs)
-            mean /= len(self.networks_)
-            if first.architecture.output_range is not None:  # the sum's rounding may have crossed a bound
-                np.clip(mean, *first.architecture.compiled().ranges.T, out=mean)
-        mean *= self.output_scaling_.scale
-        mean += self.output_scaling_.shift
-        return mean
-
-    def _jacobian(self, X: ArrayLike) -> Floats:
-        """Its derivatives, (rows, network outputs, features); NaN by columns of text."""
-        inputs, numeric = self.network_inputs(X), self.columns_.numeric
-        slopes = np.mean([network.input_jacobian(inputs, self.n_jobs) for network in self.networks_], axis=0)
-        slopes *= self.output_scaling_.scale[:, None] / self.input_scaling_.scale
-        jacobian = np.full((*slopes.shape[:2], self.n_features_in_), np.nan)
-        jacobian[:, :, numeric] = slopes[:, :, : len(numeric)]
-        return jacobian
+        return self._encode(Fitted._checked_table(self, X))
 
     def to_tree(self) -> dict[str, Any]:
-        """What `cln.save` writes. docs/estimators.md gives the layout."""
         check_is_fitted(self)
+        constraints = [each.to_tree() for each in as_constraints(self.constraints) if each.is_saved]
         parameters = self.get_params(deep=False) | {
-            "constraints": constraints_to_tree(self.constraints),
+            "constraints": {str(index): each for index, each in enumerate(constraints)},
             "method": self.method.to_tree() if isinstance(self.method, Method) else self.method,
             "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
         }
-        return {
+        return super().to_tree() | {
             "parameters": parameters,
-            "columns": self.columns_.to_tree(),
-            "input_scaling": self.input_scaling_._asdict(),
-            "output_scaling": self.output_scaling_._asdict(),
-            "networks": {str(index): network.to_tree() for index, network in enumerate(self.networks_)},
             "loss_curves": {str(index): curve for index, curve in enumerate(self.loss_curves_)},
             "choice": self.choice_._asdict(),
             "search": self.search_,
@@ -227,18 +210,13 @@ class Estimator(BaseEstimator):
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         parameters = dict(tree["parameters"])
-        parameters["constraints"] = constraints_from_tree(parameters["constraints"])
+        parameters["constraints"] = tuple(map(Constraint.from_tree, parameters["constraints"].values()))
         if isinstance(parameters["method"], dict):
             parameters["method"] = Method.from_tree(parameters["method"])
         if np.ndim(parameters["hidden"]):
             parameters["hidden"] = tuple(parameters["hidden"].tolist())
-        self = cls(**parameters)
-        self.columns_ = Columns.from_tree(tree["columns"])
+        self = super().from_tree(tree).set_params(**parameters)
         self.n_features_in_ = len(self.columns_.names)
-        if isinstance(self.columns_.names[0], str):
-            self.feature_names_in_ = np.array(self.columns_.names, object)
-        self.input_scaling_, self.output_scaling_ = Scaling(**tree["input_scaling"]), Scaling(**tree["output_scaling"])
-        self.networks_ = [Network.from_tree(network) for network in tree["networks"].values()]
         self.loss_curves_ = list(tree["loss_curves"].values())
         self.n_iter_ = max(map(len, self.loss_curves_))
         self.choice_, self.search_ = Choice(**tree["choice"]), tree["search"]
@@ -254,6 +232,13 @@ class Estimator(BaseEstimator):
 
         check_is_fitted(self)
         return to_onnx(self, path, dtype)
+
+
+def _require_met(run: Run) -> None:
+    if unmet := [each.name for each in run.constraints if not each.holds]:
+        raise ValueError(
+            f"the fit could not meet {' and '.join(unmet)}: check that they agree, add hidden units or raise tolerance="
+        )
 
 
 def _ignore_inputs(network: Network, constant: np.ndarray) -> None:
@@ -272,7 +257,7 @@ def _checked_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     return weight
 
 
-def given_names(y: Any) -> list[str]:
+def _given_names(y: Any) -> list[str]:
     """The names of a DataFrame's columns or of a Series, if they are text."""
     names: list[Any] = list(y.columns) if hasattr(y, "columns") else [getattr(y, "name", None)]
     return names if all(isinstance(name, str) for name in names) else []

@@ -4,20 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 
 from cln.constraints import Constraint
-from cln.estimators.base import Estimator, given_names
+from cln.estimators.base import Estimator
+from cln.estimators.fitted import FittedClassifier
 from cln.estimators.rows import Rows, Scaling
 from cln.kernels.compiler import Floats
 from cln.methods.method import Method
 
 
-class Classifier(ClassifierMixin, Estimator):
+class Classifier(ClassifierMixin, FittedClassifier, Estimator):
     """Class probabilities from networks trained on cross-entropy. Parameters and attributes are as in `Regressor`.
 
     y holds labels (rows,), which may be text; or 0 and 1 (rows, labels), if a row may have several.
@@ -62,32 +62,6 @@ class Classifier(ClassifierMixin, Estimator):
         tags.classifier_tags.multi_label = True
         return tags
 
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """The likeliest label, (rows,); or 0 and 1, (rows, labels), if y was like that."""
-        outputs = self._outputs(X)
-        if self.multilabel_:
-            return (outputs > 0.5).astype(np.int64)
-        return self.classes_[(outputs[:, 0] > 0.5).astype(np.intp) if self._is_binary else outputs.argmax(axis=1)]
-
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        """The probability of each of `classes_`, (rows, classes)."""
-        outputs = self._outputs(X)
-        return np.hstack([1.0 - outputs, outputs]) if self._is_binary else outputs
-
-    def predict_log_proba(self, X: ArrayLike) -> Floats:
-        """The logarithm of `predict_proba`, (rows, classes)."""
-        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
-
-    def input_jacobian(self, X: ArrayLike) -> Floats:
-        """Each probability's derivative by each feature in the user's units, (rows, classes, features)."""
-        jacobian = self._jacobian(X)
-        return np.hstack([-jacobian, jacobian]) if self._is_binary else jacobian
-
-    @property
-    def _is_binary(self) -> bool:
-        """Two classes share one output, the probability of the second."""
-        return len(self.classes_) == 2 and not self.multilabel_
-
     def _targets(self, y: Any, weight: Floats, continued: bool) -> tuple[Floats, Floats]:
         labels = _checked_labels(y)
         check_consistent_length(weight, labels)
@@ -97,7 +71,6 @@ class Classifier(ClassifierMixin, Estimator):
             self.classes_, self.multilabel_ = classes, multilabel
         elif multilabel != self.multilabel_ or not set(classes) <= set(self.classes_):
             raise ValueError("warm_start continues the fitted networks, so y cannot have new classes")
-        self.target_names_ = given_names(y)
         if multilabel:
             if self.class_weight is not None:
                 raise ValueError("class_weight needs one label a row: with several, use sample_weight")
@@ -129,14 +102,11 @@ class Classifier(ClassifierMixin, Estimator):
         if isinstance(self.class_weight, Mapping):
             weights = [self.class_weight.get(label, 1.0) for label in self.classes_.tolist()]
             tree["parameters"]["class_weight"] = np.array(weights, np.float64)
-        names = np.array(self.target_names_, object)
-        return tree | {"target_names": names, "classes": self.classes_, "multilabel": self.multilabel_}
+        return tree
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> Self:
         self = super().from_tree(tree)
-        self.classes_, self.multilabel_ = tree["classes"], tree["multilabel"]
-        self.target_names_ = tree["target_names"].tolist()
         if isinstance(weights := tree["parameters"].get("class_weight"), np.ndarray):
             self.class_weight = dict(zip(self.classes_.tolist(), weights.tolist(), strict=True))
         return self

@@ -1,5 +1,6 @@
 """A user's table, with its text and its gaps, as a matrix of numbers."""
 
+import functools
 import warnings
 from collections import Counter
 from dataclasses import dataclass
@@ -7,7 +8,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
 from cln.kernels.compiler import Floats
 from cln.storage.cells import holds_numbers
@@ -28,7 +28,7 @@ def as_table(X: Any) -> Any:
     if isinstance(X, list | tuple):
         X = np.array(X, object) if (array := np.asarray(X)).dtype.kind == "U" else array
     if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim != 2:
-        X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+        X = _check_array(X, dtype=None, ensure_all_finite=False)
     if isinstance(X, pd.DataFrame) or X.dtype.kind in "OUSTmM":
         X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
         dtypes = X.dtypes.tolist()
@@ -42,7 +42,13 @@ def as_table(X: Any) -> Any:
         X = X.to_numpy(np.float64)
     elif X.dtype.kind in "biuf":
         X = X.astype(np.float64, copy=False)
-    return X if _is_ready(X) else check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
+    return X if _is_ready(X) else _check_array(X, dtype=np.float64, ensure_all_finite="allow-nan")
+
+
+def _check_array(X: Any, **options: Any) -> Any:
+    from sklearn.utils import check_array  # ordinary tables do without
+
+    return check_array(X, input_name="X", **options)
 
 
 def _is_ready(X: Any) -> bool:
@@ -72,8 +78,9 @@ class Columns:
         missing = np.flatnonzero(np.isnan(plain.numbers(table)).any(axis=0))
         return cls(names, np.array(plain.numeric)[missing].tolist(), categories)
 
-    @property
+    @functools.cached_property
     def numeric(self) -> list[int]:
+        """The positions of the columns that are not text."""
         return [j for j in range(len(self.names)) if j not in self.categories]
 
     def numbers(self, table: Any) -> Floats:

@@ -1,19 +1,19 @@
 """`cln.Regressor`."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_array, check_consistent_length
 
-from cln.estimators.base import Estimator, given_names
+from cln.estimators.base import Estimator
+from cln.estimators.fitted import FittedRegressor
 from cln.estimators.rows import Rows, Scaling
 from cln.kernels.compiler import Floats
 
 
-class Regressor(RegressorMixin, Estimator):
+class Regressor(RegressorMixin, FittedRegressor, Estimator):
     """A smooth model of one or more numbers, which scales, regularises and stops by itself.
 
     hidden: the units in each hidden layer. activation: as in `cln.MLP`.
@@ -39,22 +39,13 @@ class Regressor(RegressorMixin, Estimator):
         tags.target_tags.multi_output = True
         return tags
 
-    def predict(self, X: ArrayLike) -> Floats:
-        """Predictions shaped like the y that was fitted: (rows,) or (rows, outputs)."""
-        outputs = self._outputs(X)
-        return outputs[:, 0] if self._is_vector else outputs
-
-    def input_jacobian(self, X: ArrayLike) -> Floats:
-        """Each prediction's derivative by each feature in the user's units, (rows, outputs, features); NaN for text."""
-        return self._jacobian(X)
-
     def _targets(self, y: Any, weight: Floats, continued: bool) -> tuple[Floats, Floats]:
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         check_consistent_length(weight, values)
         targets = values.reshape(len(values), -1)
         if continued and targets.shape[1] != len(self.output_scaling_.scale):
             raise ValueError("warm_start continues the fitted networks, so the number of targets cannot change")
-        self._is_vector, self.target_names_ = values.ndim == 1, given_names(y)
+        self._is_vector = values.ndim == 1
         return targets, weight
 
     def _output_scaling(self, rows: Rows) -> Scaling:
@@ -65,12 +56,3 @@ class Regressor(RegressorMixin, Estimator):
 
     def _output_names(self) -> Sequence[Any]:
         return self.target_names_ or range(len(self.output_scaling_.scale))
-
-    def to_tree(self) -> dict[str, Any]:
-        return super().to_tree() | {"target_names": np.array(self.target_names_, object), "is_vector": self._is_vector}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        self = super().from_tree(tree)
-        self._is_vector, self.target_names_ = tree["is_vector"], tree["target_names"].tolist()
-        return self

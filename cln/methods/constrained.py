@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from cln.constraints import Bounded, Constraint, Maximize, Monotone, Outcome, Slope, Target, Through
+from cln.constraints import Bounded, Constraint, Maximize, Monotone, Outcome
+from cln.constraints.constraint import Equality
 from cln.constraints.knowledge import Knowledge
 from cln.kernels.compiler import Floats
 from cln.methods.aleco import ALECO
@@ -15,7 +16,7 @@ from cln.methods.lm import LM
 from cln.methods.lmam import LMAM, OLMAM
 from cln.methods.method import Method, Stepper, Task
 
-_LIMITS = (Monotone, Through, Slope, Target)
+_LIMITS = (Monotone, Equality)
 _ALL = (*_LIMITS, Maximize)
 
 # Bounded is the architecture's work, so every method upholds it. A subclass inherits nothing here: its step differs.

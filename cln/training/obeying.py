@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from cln.constraints.bounded import Bounded, squashed
-from cln.constraints.constraint import Constraint, as_constraints
-from cln.constraints.knowledge import Knowledge, of_kind
+from cln.constraints.constraint import Constraint, as_constraints, of_kind
+from cln.constraints.knowledge import Knowledge
 from cln.kernels.compiler import Floats
 from cln.kernels.outputs import WIDEST_LOGISTIC
 from cln.methods.constrained import Constrained, check_upheld

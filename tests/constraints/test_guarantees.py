@@ -150,7 +150,7 @@ def test_a_network_that_obeys_is_continued_unchanged_whichever_way_its_units_fac
 def test_a_free_network_keeps_its_function_where_that_is_allowed(constraint):
     X, y = sample()
     free = cln.train(cln.MLP([2, 10, 1]), X, y, ridge=1e-3, max_epochs=100).network
-    assert constraint.violation(free.architecture, *[free.weights] * isinstance(constraint, Monotone)) > 0.0
+    assert constraint.violation(free.architecture, free.weights) > 0.0
     continued = cln.train(free, X, np.zeros(len(X)), constraints=[constraint], max_epochs=0).network
     assert np.abs(continued.predict(X) - free.predict(X)).max() < 0.05
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import cln
 from cln import Bounded, Monotone, Slope, Target, Through
-from cln.estimators.knowledge import Units, emphasis, scaled
+from cln.constraints.units import Units
 
 QUICK = {"hidden": (8,), "ridge": 1e-2, "n_networks": 2, "max_epochs": 50, "random_state": 0}
 
@@ -61,16 +61,17 @@ def test_a_probability_is_monotone_for_the_class_that_is_named(hulls, output, si
     assert rise.sum() > 0.9
 
 
-def test_only_monotone_inputs_are_emphasised():
-    spreads = emphasis([Monotone("load"), Bounded(0)], ["hull", "speed", "load"], [1, 2], 4, n_rows=40)
-    assert spreads.tolist() == [1.0, 3.0, 1.0, 1.0]
-    assert emphasis([Monotone(0)], range(1), [0], 1, n_rows=250).tolist() == [1.0]
+@pytest.mark.parametrize(("n_rows", "spread"), [(40, 3.0), (250, 1.0)])
+def test_only_monotone_inputs_are_emphasised(n_rows, spread):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(n_rows, 2)), columns=["speed", "load"])
+    model = cln.Regressor(constraints=[Monotone("load"), Bounded(-9)], **QUICK).fit(X, X.load)
+    assert model.network_inputs(X).std(axis=0) == pytest.approx([1.0, spread])
 
 
 @given(st.floats(-1e6, 1e6), st.floats(-1e9, 1e9), st.floats(1e-6, 1e6))
 def test_rounding_never_carries_a_scaled_bound_outside(bound, shift, scale):
     units = Units(range(1), {0: (0, 1.0)}, np.asarray, range(1), np.array([shift]), np.array([scale]))
-    below, above = scaled([Bounded(low=bound), Bounded(high=bound)], units)
+    below, above = Bounded(low=bound).scaled(units), Bounded(high=bound).scaled(units)
     assert above.high * scale + shift <= bound <= below.low * scale + shift
     assert (below.low - above.high) * scale <= 1e-14 * (abs(bound) + abs(shift)) + 1e-300
 

@@ -56,6 +56,21 @@ print(ascii([wide.columns[-1], model.predict(wide).tolist(), model.predict_proba
     assert run_python(code, tmp_path / "model.h5") == ascii(expected)
 
 
+def test_a_saved_model_predicts_without_scikit_learn(tmp_path):
+    table = pd.DataFrame({"kind": ["a", "b"] * 20, "size": X[:, 0]})
+    model = cln.Classifier(**QUICK).fit(table, THIRDS)
+    cln.save(model, tmp_path / "model.h5")
+    code = """
+import sys, pandas
+from cln.estimators.fitted import FittedClassifier
+from cln.storage.hdf5 import read_tree
+model = FittedClassifier.from_tree(read_tree(sys.argv[1], "classifier")[1])
+print(model.predict_proba(pandas.DataFrame({"size": [2.0], "kind": ["b"]})).tolist(), "sklearn" in sys.modules)
+"""
+    expected = model.predict_proba(pd.DataFrame({"kind": ["b"], "size": [2.0]})).tolist()
+    assert run_python(code, tmp_path / "model.h5") == f"{expected} False"
+
+
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-4)])
 def test_onnxruntime_agrees(model, tmp_path, dtype, tolerance):
     onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")

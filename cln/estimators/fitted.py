@@ -1,0 +1,152 @@
+"""What a fitted estimator needs to predict. It loads no scikit-learn, which takes longer than most predictions."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cln.estimators.columns import Columns, as_table
+from cln.estimators.rows import Scaling
+from cln.kernels.compiler import Floats
+from cln.networks import Network
+
+
+class Fitted:
+    """The mean of a few networks on scaled data. `Regressor` describes the attributes."""
+
+    columns_: Columns
+    input_scaling_: Scaling
+    output_scaling_: Scaling
+    networks_: list[Network]
+    target_names_: list[str]
+    feature_names_in_: np.ndarray
+    n_jobs: int | None = None
+
+    def network_inputs(self, X: ArrayLike) -> Floats:
+        """X (rows, features) as each of `networks_` takes it: (rows, inputs), encoded and scaled."""
+        return self._encode(self._checked_table(X))
+
+    def _checked_table(self, X: Any) -> Any:
+        """A DataFrame's columns are matched by name, if they had names in training."""
+        if hasattr(X, "columns") and hasattr(self, "feature_names_in_"):
+            if absent := [name for name in self.columns_.names if name not in X.columns]:
+                raise ValueError(f"it has no column {absent[0]!r}")
+            X = X[self.columns_.names]
+        if (table := as_table(X)).shape[1] != len(self.columns_.names):
+            raise ValueError(f"it has {table.shape[1]} columns, not {len(self.columns_.names)}")
+        return table
+
+    def _encode(self, table: Any) -> Floats:
+        return self.input_scaling_.apply(self.columns_.expand(table))
+
+    def _outputs(self, X: ArrayLike) -> Floats:
+        """The networks' mean output in the user's units, (rows, network outputs)."""
+        inputs = self.network_inputs(X)
+        first, *others = self.networks_
+        mean = first.predict(inputs, self.n_jobs)
+        if others:
+            for network in others:
+                mean += network.predict(inputs, self.n_jobs)
+            mean /= len(self.networks_)
+            if first.architecture.output_range is not None:  # the sum's rounding may have crossed a bound
+                np.clip(mean, *first.architecture.compiled().ranges.T, out=mean)
+        mean *= self.output_scaling_.scale
+        mean += self.output_scaling_.shift
+        return mean
+
+    def _jacobian(self, X: ArrayLike) -> Floats:
+        """Its derivatives, (rows, network outputs, features); NaN by columns of text."""
+        inputs, numeric = self.network_inputs(X), self.columns_.numeric
+        slopes = np.mean([network.input_jacobian(inputs, self.n_jobs) for network in self.networks_], axis=0)
+        slopes *= self.output_scaling_.scale[:, None] / self.input_scaling_.scale
+        jacobian = np.full((*slopes.shape[:2], len(self.columns_.names)), np.nan)
+        jacobian[:, :, numeric] = slopes[:, :, : len(numeric)]
+        return jacobian
+
+    def to_tree(self) -> dict[str, Any]:
+        """What `cln.save` writes. docs/estimators.md gives the layout."""
+        return {
+            "columns": self.columns_.to_tree(),
+            "input_scaling": self.input_scaling_._asdict(),
+            "output_scaling": self.output_scaling_._asdict(),
+            "networks": {str(index): network.to_tree() for index, network in enumerate(self.networks_)},
+            "target_names": np.array(self.target_names_, object),
+        }
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        """The inverse of `to_tree`."""
+        self = cls()
+        self.columns_ = Columns.from_tree(tree["columns"])
+        if isinstance(self.columns_.names[0], str):
+            self.feature_names_in_ = np.array(self.columns_.names, object)
+        self.input_scaling_, self.output_scaling_ = Scaling(**tree["input_scaling"]), Scaling(**tree["output_scaling"])
+        self.networks_ = [Network.from_tree(network) for network in tree["networks"].values()]
+        self.target_names_ = tree["target_names"].tolist()
+        return self
+
+
+class FittedRegressor(Fitted):
+    """The part of `Regressor` that predicts."""
+
+    _is_vector: bool
+
+    def predict(self, X: ArrayLike) -> Floats:
+        """Predictions shaped like the y that was fitted: (rows,) or (rows, outputs)."""
+        outputs = self._outputs(X)
+        return outputs[:, 0] if self._is_vector else outputs
+
+    def input_jacobian(self, X: ArrayLike) -> Floats:
+        """Each prediction's derivative by each feature in the user's units, (rows, outputs, features); NaN for text."""
+        return self._jacobian(X)
+
+    def to_tree(self) -> dict[str, Any]:
+        return super().to_tree() | {"is_vector": self._is_vector}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        self = super().from_tree(tree)
+        self._is_vector = tree["is_vector"]
+        return self
+
+
+class FittedClassifier(Fitted):
+    """The part of `Classifier` that predicts."""
+
+    classes_: np.ndarray
+    multilabel_: bool
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """The likeliest label, (rows,); or 0 and 1, (rows, labels), if y was like that."""
+        outputs = self._outputs(X)
+        if self.multilabel_:
+            return (outputs > 0.5).astype(np.int64)
+        return self.classes_[(outputs[:, 0] > 0.5).astype(np.intp) if self._is_binary else outputs.argmax(axis=1)]
+
+    def predict_proba(self, X: ArrayLike) -> Floats:
+        """The probability of each of `classes_`, (rows, classes)."""
+        outputs = self._outputs(X)
+        return np.hstack([1.0 - outputs, outputs]) if self._is_binary else outputs
+
+    def predict_log_proba(self, X: ArrayLike) -> Floats:
+        """The logarithm of `predict_proba`, (rows, classes)."""
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
+
+    def input_jacobian(self, X: ArrayLike) -> Floats:
+        """Each probability's derivative by each feature in the user's units, (rows, classes, features)."""
+        jacobian = self._jacobian(X)
+        return np.hstack([-jacobian, jacobian]) if self._is_binary else jacobian
+
+    @property
+    def _is_binary(self) -> bool:
+        """Two classes share one output, the probability of the second."""
+        return len(self.classes_) == 2 and not self.multilabel_
+
+    def to_tree(self) -> dict[str, Any]:
+        return super().to_tree() | {"classes": self.classes_, "multilabel": self.multilabel_}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Self:
+        self = super().from_tree(tree)
+        self.classes_, self.multilabel_ = tree["classes"], tree["multilabel"]
+        return self
