@@ -10,15 +10,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import h5py
-
-    from cln.storage.atomic import check_writable, replacing
+    from cln.cli._files import check_outputs
+    from cln.storage.atomic import replacing
     from cln.studies import html_report, text_report
 
-    if args.html:
-        check_writable(args.html)
-        if Path(args.html).is_file() and h5py.is_hdf5(args.html):
-            raise ValueError(f"{args.html} is an HDF5 file, which the page would destroy: choose such as report.html")
+    check_outputs([args.html], [args.results])
+    if args.html and (old := Path(args.html)).is_file() and old.stat().st_size and "htm" not in old.suffix.lower():
+        raise ValueError(f"{old} exists and is no web page, so it is kept: choose a name such as report.html")
     print(text_report(args.results))
     if args.html:
         page = html_report(args.results)

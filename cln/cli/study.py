@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     where.add_argument("--jobs", type=int, metavar="N", help="local processes (default: one for each allowed core)")
     where.add_argument("--scheduler", metavar="ADDRESS", help="run on Dask, such as tcp://127.0.0.1:8786")
     parser.add_argument("--shard", metavar="I/N", help="run only part I of N, counted from 0, for `cln merge` to join")
-    parser.add_argument("--overwrite", action="store_true", help="discard the results file and start afresh")
+    parser.add_argument("--overwrite", action="store_true", help="discard the results in the file and start afresh")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -25,12 +25,7 @@ def run(args: argparse.Namespace) -> None:
             args.study, args.out, jobs=args.jobs, scheduler=args.scheduler, shard=args.shard, overwrite=args.overwrite
         )
     except (KeyboardInterrupt, SystemExit):
-        print(
-            "Stopped. Run again, without --overwrite, to resume."
-            if args.overwrite
-            else "Stopped. Run again to resume.",
-            file=sys.stderr,
-        )
+        print(f"Stopped. Run again{', without --overwrite,' * args.overwrite} to resume.", file=sys.stderr)
         raise
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -30,6 +30,8 @@ def claiming(path: PathLike) -> Iterator[Callable[[], None]]:
     """
     check_writable(path)
     target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise ValueError(f"{path} is a pipe or a device, and resuming needs a file")
     lock = target.with_name(f".{target.name}.lock")
     owner = f"{socket.gethostname()}\n{os.getpid()}\n{_process_space()}\n{uuid.uuid4().hex}\n".encode()
 

@@ -8,119 +8,120 @@ Readers therefore need no lock either: what `rows` covered when they read it sta
 
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
 
 from cln.storage.atomic import PathLike, replacing
+from cln.storage.blocks import Block, count_rows, datasets_in, holds_values, to_datasets
 from cln.storage.hdf5 import open_file, read_group, stamp, write_group
 
-_BLOCK_BYTES = 1 << 20
-
-
-class Ragged(NamedTuple):
-    """A column with an array in each row: `values` end to end, and `lengths` (rows,)."""
-
-    values: np.ndarray
-    lengths: np.ndarray
-
-
-Block = dict[str, np.ndarray | Ragged]
-"""Some rows, by each column's path. Text is UTF-8 bytes. A ragged column that is left out is empty in these rows."""
-
-
-def count_rows(block: Block) -> int:
-    """The number of rows in a block."""
-    column = next(iter(block.values()))
-    return len(column.lengths if isinstance(column, Ragged) else column)
-
-
-def join_blocks(blocks: list[Block]) -> Block:
-    """The rows of several blocks, as one."""
-    joined: Block = {}
-    for name, sample in {name: column for block in blocks for name, column in block.items()}.items():
-        if isinstance(sample, Ragged):
-            parts = [block.get(name) or Ragged(sample.values[:0], np.zeros(count_rows(block), int)) for block in blocks]
-            joined[name] = Ragged(*map(np.concatenate, zip(*parts, strict=True)))
-        else:
-            joined[name] = np.concatenate([block[name] for block in blocks])
-    return joined
+_COPY_BYTES = 1 << 20
+_BOLD_BYTES = 1 << 30  # a file may grow to this size, or 16-fold, on a guess at what its planned rows will need
+_SPARE_KEPT = 1 / 3  # less spare room than this share of the content is not worth a copy of the file
 
 
 @dataclass(frozen=True)
-class _Slot:
-    """Where a dataset's bytes lie, how many items fit, and how many count."""
+class Slot:
+    """A dataset's type, how many of its items count, how many fit, and where its bytes lie."""
 
     dtype: np.dtype
-    room: int
     used: int
+    room: int = 0
     offset: int = 0
+
+
+Slots = Mapping[str, Slot]
 
 
 @dataclass(frozen=True)
 class _Layout:
     header: Mapping[str, Any]
-    slots: Mapping[str, _Slot]
+    slots: Slots
     rows: int
-    counter: _Slot  # where `rows` is stored
+    counter: Slot  # where `rows` is stored
+
+
+def sizes_in(file: h5py.File) -> Slots:
+    """The type and the size of each dataset of an open table, for `ColumnFile.create_for`."""
+    return {name: Slot(dataset.dtype, used) for name, (dataset, used) in datasets_in(file).items()}
 
 
 @dataclass
 class ColumnFile:
-    """The table at `path`, in a cln file of this `kind`, with a tree of constants in the group `header`."""
+    """The table at `path`, in a cln file of this `kind`, with a tree of constants in the group `header`.
+
+    `planned_rows` is the most that it will hold. Once it has that many, only ragged columns' values have spare room.
+    """
 
     path: PathLike
     kind: str
-    planned_rows: int = 0  # if known, so that the file is copied less often as it grows
+    planned_rows: int
     _last_written: tuple[tuple[int, ...], _Layout] | None = field(default=None, init=False, repr=False)
 
     def create(self, header: Mapping[str, Any], block: Block) -> None:
         """Replace any file at the path by a table that has the columns of `block` and no rows."""
-        self._rebuild(header, {name: _Slot(piece.dtype, 0, 0) for name, piece in _pieces(block, {}).items()}, None)
+        slots = {name: Slot(pieces[0].dtype, 0) for name, pieces in to_datasets([block], {}).items()}
+        self._remember(self._rebuild(header, slots, None))
 
-    def append(self, block: Block) -> None:
+    def create_for(self, header: Mapping[str, Any], tables: Iterable[Slots], rows: int) -> None:
+        """Like `create`, with just the room for the `rows` of other tables, which are given by `sizes_in`."""
+        slots: dict[str, Slot] = {}
+        for name, part in (item for table in tables for item in table.items()):
+            so_far = slots.get(name, Slot(part.dtype, 0))
+            room = so_far.room + part.used if holds_values(name) else rows
+            slots[name] = Slot(_widest([so_far, part]), 0, room)
+        self._remember(self._rebuild(header, slots, None))
+
+    def take_over(self, header: Mapping[str, Any]) -> None:
+        """Set a new header in a copy of the file, which is out of reach of any writer that has the old one open."""
+        layout = self._layout()
+        self._remember(self._rebuild(header, self._with_room(layout.slots, layout.rows), layout))
+
+    def append(self, *blocks: Block) -> None:
         """Add rows. They are on the disk when this returns; if it fails, either all count or none."""
         layout = self._layout()
-        pieces, rows = _pieces(block, layout.slots), layout.rows + count_rows(block)
-        growth = min(max(1.2 * self.planned_rows / rows, 2), 16)
-        roomy, fits = {}, True
-        for name, piece in pieces.items():
-            slot = layout.slots.get(name) or _Slot(piece.dtype, -1, 0 if name.endswith("/values") else layout.rows)
-            dtype = piece.dtype if piece.itemsize > slot.dtype.itemsize else slot.dtype
-            fits &= dtype == slot.dtype and slot.used + len(piece) <= slot.room
-            roomy[name] = _Slot(dtype, int(growth * (slot.used + len(piece))), slot.used)
+        added = to_datasets(blocks, {name: slot.used for name, slot in layout.slots.items()})
+        rows = layout.rows + sum(map(count_rows, blocks))
+        needed, fits = {}, True
+        for name, pieces in added.items():
+            slot = layout.slots.get(name) or Slot(pieces[0].dtype, 0 if holds_values(name) else layout.rows, -1)
+            needed[name] = Slot(_widest([slot, *pieces]), slot.used + sum(map(len, pieces)))
+            fits &= needed[name].dtype == slot.dtype and needed[name].used <= slot.room
         if not fits:
-            layout = self._rebuild(layout.header, roomy, layout)
+            layout = self._rebuild(layout.header, self._with_room(needed, rows), layout)
+        slots = {name: replace(slot, used=needed[name].used) for name, slot in layout.slots.items()}
         with open(self.path, "r+b") as stream:
-            for name, piece in pieces.items():
-                _write(stream, layout.slots[name], layout.slots[name].used, piece)
+            for name, pieces in added.items():
+                _write(stream, slots[name], slots[name].used - sum(map(len, pieces)), *pieces)
             _sync(stream)
             _write(stream, layout.counter, 0, np.array([rows]))
             _sync(stream)
-        slots = {name: replace(slot, used=slot.used + len(pieces[name])) for name, slot in layout.slots.items()}
-        self._last_written = self._fingerprint(), replace(layout, slots=slots, rows=rows)
+        self._remember(replace(layout, slots=slots, rows=rows))
 
-    def trim(self, header: Mapping[str, Any]) -> None:
-        """Give up the spare room, so that every dataset holds just what counts, and set a new header."""
+    def trim(self) -> None:
+        """Give up the spare room, if there is much of it."""
         layout = self._layout()
-        self._rebuild(header, {name: replace(slot, room=slot.used) for name, slot in layout.slots.items()}, layout)
+        spare = sum((slot.room - slot.used) * slot.dtype.itemsize for slot in layout.slots.values())
+        if spare > _SPARE_KEPT * _content_bytes(layout.slots):
+            self._rebuild(layout.header, {name: replace(s, room=s.used) for name, s in layout.slots.items()}, layout)
 
-    def blocks(self) -> Iterator[Block]:
-        """Every row, some megabytes at a time."""
-        with open_file(self.path, self.kind) as file:
-            rows = int(file["rows"][()])
-            step = max(1, rows * 16 * _BLOCK_BYTES // Path(self.path).stat().st_size)
-            for start in range(0, rows, step):
-                yield _read_block(file, start, min(start + step, rows))
+    def _with_room(self, slots: Slots, rows: int) -> Slots:
+        """These slots, which hold `rows`, with the room that the planned rows are likely to need."""
+        growth = 1.0
+        if 0 < rows < self.planned_rows:
+            growth = min(max(1.2 * self.planned_rows / rows, 2), max(16, _BOLD_BYTES / _content_bytes(slots)))
+        row_room = max(rows, min(int(growth * rows), self.planned_rows))
+        return {
+            name: replace(slot, room=int(growth * slot.used) if holds_values(name) else row_room)
+            for name, slot in slots.items()
+        }
 
-    def empty_block(self) -> Block:
-        """The columns, with no rows."""
-        with open_file(self.path, self.kind) as file:
-            return _read_block(file, 0, 0)
+    def _remember(self, layout: _Layout) -> None:
+        self._last_written = self._fingerprint(), layout
 
     def _fingerprint(self) -> tuple[int, ...]:
         status = os.stat(self.path)
@@ -131,20 +132,17 @@ class ColumnFile:
         if known and known[0] == self._fingerprint():
             return known[1]
         with open_file(self.path, self.kind) as file:
-            rows, slots = int(file["rows"][()]), {}
-            for name in _datasets(file):
-                used = int(file[name].parent["ends"][rows - 1]) if name.endswith("/values") and rows else rows
-                slots[name] = self._slot(file[name], used)
-            return _Layout(read_group(file["header"]), slots, rows, self._slot(file["rows"], 1))
+            slots = {name: self._slot(dataset, used) for name, (dataset, used) in datasets_in(file).items()}
+            return _Layout(read_group(file["header"]), slots, int(file["rows"][()]), self._slot(file["rows"], 1))
 
-    def _slot(self, dataset: h5py.Dataset, used: int) -> _Slot:
+    def _slot(self, dataset: h5py.Dataset, used: int) -> Slot:
         offset = dataset.id.get_offset()
         if offset is None and dataset.size:
             raise ValueError(f"{self.path} has been repacked, so rows cannot be added to it: copy it with `cln merge`")
-        return _Slot(dataset.dtype, dataset.size, used, offset or 0)
+        return Slot(dataset.dtype, used, dataset.size, offset or 0)
 
-    def _rebuild(self, header: Mapping[str, Any], slots: Mapping[str, _Slot], old: _Layout | None) -> _Layout:
-        """Replace the file by one with this much room, and the `old` one's rows."""
+    def _rebuild(self, header: Mapping[str, Any], slots: Slots, old: _Layout | None) -> _Layout:
+        """Replace the file by one with the room of these slots, and the `old` one's rows."""
         image, rows = _Structure(), old.rows if old else 0
         with h5py.File(image, "w", track_order=True) as file:
             stamp(file, self.kind)
@@ -160,7 +158,6 @@ class ColumnFile:
                 with open(self.path, "rb") as source:
                     for name, slot in old.slots.items():
                         _copy(source, slot, stream, placed[name])
-        self._last_written = self._fingerprint(), layout
         return layout
 
 
@@ -195,7 +192,15 @@ class _Structure(io.RawIOBase):
         return self.size
 
 
-def _reserve(file: h5py.File, name: str, slot: _Slot) -> h5py.Dataset:
+def _widest(typed: list[Any]) -> np.dtype:
+    return max((each.dtype for each in typed), key=lambda dtype: dtype.itemsize)
+
+
+def _content_bytes(slots: Slots) -> int:
+    return sum(slot.used * slot.dtype.itemsize for slot in slots.values())
+
+
+def _reserve(file: h5py.File, name: str, slot: Slot) -> h5py.Dataset:
     options = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
     options.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
     options.set_fill_time(h5py.h5d.FILL_TIME_NEVER)
@@ -203,52 +208,15 @@ def _reserve(file: h5py.File, name: str, slot: _Slot) -> h5py.Dataset:
     return file.create_dataset(name, (slot.room,), dtype, dcpl=options)
 
 
-def _datasets(file: h5py.File) -> list[str]:
-    names: list[str] = []
-    file.visit(names.append)
-    return [n for n in names if n.split("/")[0] not in ("header", "rows") and isinstance(file[n], h5py.Dataset)]
-
-
-def _read_block(file: h5py.File, start: int, stop: int) -> Block:
-    block: Block = {}
-    for name in _datasets(file):
-        group, _, leaf = name.rpartition("/")
-        if leaf == "ends":
-            bounds = np.append(file[name][start - 1] if start else 0, file[name][start:stop])
-            block[group] = Ragged(file[group]["values"][bounds[0] : bounds[-1]], np.diff(bounds))
-        elif leaf != "values":
-            block[name] = file[name][start:stop]
-    return block
-
-
-def _pieces(block: Block, slots: Mapping[str, _Slot]) -> dict[str, np.ndarray]:
-    """What a block adds to each dataset."""
-    empty = {
-        name.removesuffix("/values"): Ragged(np.empty(0, slot.dtype), np.zeros(count_rows(block), int))
-        for name, slot in slots.items()
-        if name.endswith("/values")
-    }
-    pieces = {}
-    for name, column in (empty | block).items():
-        if isinstance(column, Ragged):
-            before = slots[f"{name}/values"].used if name in empty else 0
-            pieces[f"{name}/values"] = column.values
-            pieces[f"{name}/ends"] = before + np.cumsum(column.lengths, dtype=np.int64)
-        else:
-            pieces[name] = column
-    if missing := slots.keys() - pieces.keys():
-        raise ValueError(f"the new rows lack the columns {', '.join(sorted(missing))}")
-    return pieces
-
-
-def _write(stream: BinaryIO, slot: _Slot, start: int, items: np.ndarray) -> None:
+def _write(stream: BinaryIO, slot: Slot, start: int, *pieces: np.ndarray) -> None:
     stream.seek(slot.offset + start * slot.dtype.itemsize)
-    stream.write(np.ascontiguousarray(items, slot.dtype).view(np.uint8).data)
+    for piece in pieces:
+        stream.write(np.ascontiguousarray(piece, slot.dtype).view(np.uint8).data)
 
 
-def _copy(source: BinaryIO, old: _Slot, stream: BinaryIO, new: _Slot) -> None:
+def _copy(source: BinaryIO, old: Slot, stream: BinaryIO, new: Slot) -> None:
     source.seek(old.offset)
-    step = _BLOCK_BYTES // new.dtype.itemsize
+    step = _COPY_BYTES // new.dtype.itemsize
     for start in range(0, old.used, step):
         count = min(step, old.used - start)
         _write(stream, new, start, np.frombuffer(source.read(count * old.dtype.itemsize), old.dtype, count))

@@ -1,16 +1,19 @@
 """What a study consists of, and which trials belong to a shard."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cln.methods import Method
-from cln.networks import MLP, RBF
+if TYPE_CHECKING:
+    from cln.methods import Method
+    from cln.networks import MLP, RBF
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +67,11 @@ def parse_shard(shard: str | tuple[int, int] | None) -> Shard:
     return Shard(int(match[1]), int(match[2]))
 
 
+def line_name(method: str, settings: str) -> str:
+    """How messages and legends name a method with its settings."""
+    return f"{method} {settings}".strip()
+
+
 def first_seed(study_seed: int, problem: str) -> int:
     """The seed of trial 0. The method has no part in it, so all methods meet the same initial weights."""
     # 48 bits survive a float64 and a spreadsheet's 15 digits.
@@ -80,6 +88,8 @@ def digest(X: np.ndarray, y: np.ndarray) -> str:
 
 def build_architecture(network: Mapping[str, Any]) -> MLP | RBF:
     """The architecture for a study file's `architecture`, `layers` and the options of its kind."""
+    from cln.networks import MLP, RBF  # merging and reporting need not wait for Numba
+
     options = {key: value for key, value in network.items() if key not in ("architecture", "layers")}
     if network["architecture"] == "mlp":
         return MLP(network["layers"], **options)

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from cln.studies.trays import WithTrays
+
 
 class Workers(NamedTuple):
     """An executor, and what handing work to it needs to know."""
@@ -39,11 +41,13 @@ def local_workers(jobs: int) -> Iterator[Workers]:
             yield Workers(_Inline(), lambda: 1, 0.05)
         return
     # A fork inherits the loaded kernels, which saves a second a worker, and needs no `if __name__` guard.
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    forks, slots = sys.platform == "linux", 2 * jobs
+    context: Any = multiprocessing.get_context("fork" if forks else "spawn")
     dismissed, dismiss = context.Pipe(duplex=False)
-    with dismissed, dismiss, ProcessPoolExecutor(jobs, context, _start_worker, (dismissed,)) as pool:
+    pool = ProcessPoolExecutor(jobs, context, _start_worker, (dismissed,))
+    with dismissed, dismiss, WithTrays(pool, slots) if forks else pool as executor:
         try:
-            yield Workers(pool, lambda: 2 * jobs, 0.1, (BrokenProcessPool,), die_together=True)
+            yield Workers(executor, lambda: slots, 0.1, (BrokenProcessPool,), die_together=True)
         except BaseException:
             dismiss.send(None)  # or closing the pool would wait for the trials under way
             raise

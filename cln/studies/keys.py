@@ -62,15 +62,24 @@ _RULES: dict[tuple[str, ...], tuple[str, Callable[[Any], bool]]] = {
 def check_name(what: str, name: str, known: Collection[str]) -> None:
     """Refuse a `name` that is not `known`, suggesting the nearest."""
     if name not in known:
-        nearest = difflib.get_close_matches(str(name), known, n=1)
+        nearest = difflib.get_close_matches(str(name).lower(), known, n=1)
         advice = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(known)}"
         raise ValueError(f"unknown {what} {name!r}: {advice}")
+
+
+def check_key(what: str, key: str, known: Collection[str]) -> None:
+    """Like `check_name`, but says where a key belongs if it is right for another part of the file."""
+    if key not in known:
+        for home, its_keys in (("at the top, before the first [[...]]", STUDY), ("under a [[problem]]", PROBLEM)):
+            if key in its_keys:
+                raise ValueError(f"{key} belongs {home}")
+    check_name(what, key, known)
 
 
 def check_entry(entry: Mapping[str, Any], known: Collection[str]) -> None:
     """Refuse a key that is not `known`, or a value of the wrong kind."""
     for key, value in entry.items():
-        check_name("key", key, known)
+        check_key("key", key, known)
         for keys, (wanted, accepts) in _RULES.items():
             if key in keys and not accepts(value):
                 raise ValueError(f"{key} must be {wanted}, not {value!r}")

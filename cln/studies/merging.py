@@ -4,15 +4,24 @@ import itertools
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 from cln.storage.atomic import PathLike, replacing
+from cln.storage.blocks import read_blocks
 from cln.storage.claim import claiming
-from cln.storage.columns import ColumnFile
+from cln.storage.columns import ColumnFile, Slots, sizes_in
+from cln.storage.hdf5 import open_file
 from cln.studies.design import Shard, first_difference
 from cln.studies.progress import Tally
-from cln.studies.results import KIND, Header, open_results
+from cln.studies.results import KIND, Header, holds_results, open_results
 
-_Found = tuple[PathLike, Header, int]
+
+class _Part(NamedTuple):
+    path: PathLike
+    shard: Shard
+    rows: int
+    total: int
+    sizes: Slots
 
 
 def merge_results(
@@ -21,56 +30,60 @@ def merge_results(
     """Join the results files `shards` into `out`, and return the counts of its trials.
 
     Shards that are repeated or belong to another study are refused by name. So are missing and unfinished ones,
-    unless `partial`; `run_study` can then finish `out`. An existing `out` is replaced only with `overwrite`.
+    unless `partial`; `run_study` can then finish `out`. Results already in `out` are replaced only with `overwrite`.
     """
-    found = []
-    for path in [shards] if isinstance(shards, str | os.PathLike) else shards:
-        with open_results(path) as (_, header, rows):
-            found.append((path, header, rows))
+    paths: list[PathLike] = [shards] if isinstance(shards, str | os.PathLike) else list(shards)
+    header, parts = _survey(paths)
     with claiming(out) as check_claim:
-        if Path(out).exists() and any(Path(out).samefile(path) for path, _, _ in found):
+        if Path(out).exists() and any(map(Path(out).samefile, paths)):
             raise ValueError(f"{out} is one of the files to be merged: choose another for the result")
-        _check_shards(found, partial)
-        if Path(out).exists() and not overwrite:
+        _check_coverage(parts, partial)
+        if holds_results(out) and not overwrite:
             raise FileExistsError(f"{out} exists: choose another file, or overwrite it")
-        header = Header(found[0][1].cells, Shard(), complete=False)
         tally = Tally(header.total)
         with replacing(out) as aside:
-            merged = ColumnFile(aside, KIND, sum(rows for _, _, rows in found))
-            merged.create(header.tree(), ColumnFile(found[0][0], KIND).empty_block())
-            for path, _, _ in sorted(found, key=lambda item: item[1].shard):
-                for block in ColumnFile(path, KIND).blocks():
-                    merged.append(block)
-                    tally.count(block)
-            merged.trim(header._replace(complete=tally.ran == tally.total).tree())
+            merged = ColumnFile(aside, KIND, header.total)
+            merged.create_for(header._asdict(), [part.sizes for part in parts], sum(part.rows for part in parts))
+            for part in parts:
+                with open_file(part.path, KIND) as file:
+                    for block in read_blocks(file):
+                        merged.append(block)
+                        tally.count(block)
             check_claim()
     return tally
 
 
-def _check_shards(found: list[_Found], partial: bool) -> None:
-    if not found:
+def _survey(paths: list[PathLike]) -> tuple[Header, list[_Part]]:
+    """The header of the whole study, and its parts in order. They must all be of one study, cut in one way."""
+    if not paths:
         raise ValueError("there are no shards to merge")
-    first_path, first, _ = found[0]
-    holders: dict[int, list[str]] = {}
-    for path, header, _ in found:
-        if difference := first_difference(header.cells, first.cells):
-            raise ValueError(f"{path} belongs to another study than {first_path}: {difference}")
-        if header.shard.parts != first.shard.parts:
-            raise ValueError(f"{path} is shard {header.shard}, but {first_path} is shard {first.shard}")
-        holders.setdefault(header.shard.number, []).append(str(path))
+    parts: list[_Part] = []
+    for path in paths:
+        with open_results(path) as (file, header, rows):
+            if not parts:
+                first = header
+            if difference := first_difference(header.cells, first.cells):
+                raise ValueError(f"{path} belongs to another study than {paths[0]}: {difference}")
+            if header.shard.parts != first.shard.parts:
+                raise ValueError(f"{path} is shard {header.shard}, but {paths[0]} is shard {first.shard}")
+            parts.append(_Part(path, header.shard, rows, header.total, sizes_in(file)))
+    return Header(first.cells, Shard()), sorted(parts, key=lambda part: part.shard)
 
-    parts = first.shard.parts
-    faults = [
-        f"shard {i}/{parts} is duplicated, in {' and '.join(p)}" for i, p in sorted(holders.items()) if len(p) > 1
-    ]
+
+def _check_coverage(parts: list[_Part], partial: bool) -> None:
+    holders: dict[Shard, list[str]] = {}
+    for part in parts:
+        holders.setdefault(part.shard, []).append(str(part.path))
+    faults = [f"shard {shard} is duplicated, in {' and '.join(p)}" for shard, p in holders.items() if len(p) > 1]
     gaps = [
-        f"shard {header.shard} ({path}) is unfinished, at {rows:,} of {header.total:,} trials"
-        for path, header, rows in found
-        if rows < header.total
+        f"shard {part.shard} ({part.path}) is unfinished, at {part.rows:,} of {part.total:,} trials"
+        for part in parts
+        if part.rows < part.total
     ]
-    if len(holders) < parts:
-        one = parts - len(holders) == 1
-        gaps.insert(0, f"missing {'shard' if one else 'shards'} {_absent(sorted(holders), parts)} of {parts}")
+    count = parts[0].shard.parts
+    if lacking := count - len(holders):
+        numbers = _absent([shard.number for shard in holders], count)
+        gaps.insert(0, f"missing {'shard' if lacking == 1 else 'shards'} {numbers} of {count}")
     if gaps and not partial:
         faults += [*gaps, "run what is lacking, or ask for a partial merge"]
     if faults:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cln.storage.atomic import PathLike
-from cln.studies.results import read_histories
+from cln.studies.design import line_name
+from cln.studies.results import open_histories
 from cln.studies.summary import CELL
 
 if TYPE_CHECKING:
@@ -40,11 +41,12 @@ def plot_learning_curves(axes: Axes, path: PathLike, results: pd.DataFrame, colo
     Each cell's first 1000 trials are used.
     """
     lowest = np.inf
-    for trials, style in _lines(results, colors or {}):
-        epochs, (low, median, high) = quartile_curves(read_histories(path, rows=trials.index[:CURVE_TRIALS]))
-        axes.plot(epochs, median, marker="o" if len(epochs) == 1 else "", **style)
-        axes.fill_between(epochs, low, high, color=style["color"], alpha=0.18, linewidth=0)
-        lowest = min(lowest, median[median > 0].min(initial=np.inf))
+    with open_histories(path, "loss") as read:
+        for trials, style in _lines(results, colors or {}):
+            epochs, (low, median, high) = quartile_curves(read(trials.head(CURVE_TRIALS)))
+            axes.plot(epochs, median, marker="o" if len(epochs) == 1 else "", **style)
+            axes.fill_between(epochs, low, high, color=style["color"], alpha=0.18, linewidth=0)
+            lowest = min(lowest, median[median > 0].min(initial=np.inf))
     axes.set(xlabel="epoch", ylabel="loss")
     if np.isfinite(lowest):
         axes.set(xscale="log", yscale="log")
@@ -68,7 +70,7 @@ def quartile_curves(histories: Sequence[np.ndarray]) -> tuple[np.ndarray, np.nda
 def _lines(results: pd.DataFrame, colors: Colors) -> Iterator[tuple[pd.DataFrame, dict[str, Any]]]:
     several_problems = results["problem"].nunique() > 1
     for number, ((problem, method, settings), trials) in enumerate(results.groupby(CELL, sort=False)):
-        label = f"{problem}: " * several_problems + f"{method} {settings}".strip()
+        label = f"{problem}: " * several_problems + line_name(method, settings)
         # Matplotlib reads $...$ as mathematics, and hides a label that starts with an underscore.
         label = " " * label.startswith("_") + label.replace("$", r"\$")
         yield trials, {"label": label, "color": colors.get((method, settings), f"C{number % 10}"), "linewidth": 1.6}

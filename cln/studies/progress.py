@@ -5,7 +5,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+
+import numpy as np
+
+from cln.storage.blocks import Block, count_rows
 
 LINE_SECONDS = 30.0
 
@@ -22,11 +25,10 @@ class Tally:
     ran: int = 0
     failed: int = 0
 
-    def count(self, block: Any) -> None:
+    def count(self, block: Block) -> None:
         """Add a block of rows to those that ran."""
-        errors = block["trials/error"]
-        self.ran += len(errors)
-        self.failed += int((errors != b"").sum())
+        self.ran += count_rows(block)
+        self.failed += int(np.count_nonzero(block["trials/error"] != b""))
 
     def __str__(self) -> str:
         notes = [f"{self.resumed:,} from before"] * bool(self.resumed) + [f"{self.failed:,} failed"] * bool(self.failed)
@@ -34,7 +36,7 @@ class Tally:
 
 
 @contextmanager
-def counting(tally: Tally, show: bool) -> Iterator[Callable[[Any], None]]:
+def counting(tally: Tally, show: bool) -> Iterator[Callable[[Block], None]]:
     """Yield a function that adds a block of rows to `tally`."""
     bar = None
     if show and sys.stderr.isatty():
@@ -45,7 +47,7 @@ def counting(tally: Tally, show: bool) -> Iterator[Callable[[Any], None]]:
         print(tally, file=sys.stderr, flush=True)
     start = last_line = time.monotonic()
 
-    def count(block: Any) -> None:
+    def count(block: Block) -> None:
         nonlocal last_line
         tally.count(block)
         if bar is not None:

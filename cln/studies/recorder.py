@@ -4,7 +4,8 @@ import threading
 from collections.abc import Callable
 from types import TracebackType
 
-from cln.storage.columns import Block, ColumnFile, Ragged, join_blocks
+from cln.storage.blocks import Block, count_bytes
+from cln.storage.columns import ColumnFile
 
 SAVE_SECONDS = 2.0
 MAX_WAITING_BYTES = 32 << 20
@@ -37,7 +38,7 @@ class Recorder:
         """Take rows to be saved. Raises what stopped an earlier save, such as a full disk."""
         with self._listing:
             self._waiting.append(block)
-            self._waiting_bytes += sum((c.values if isinstance(c, Ragged) else c).nbytes for c in block.values())
+            self._waiting_bytes += count_bytes(block)
         self._on_add(block)
         if self._failure or self._waiting_bytes > MAX_WAITING_BYTES:
             self.save()
@@ -54,7 +55,7 @@ class Recorder:
             try:
                 if blocks:
                     self._check_claim()
-                    self._table.append(join_blocks(blocks))
+                    self._table.append(*blocks)
             except Exception as error:
                 self._failure = error
                 raise

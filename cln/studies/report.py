@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 import math
-import warnings
 from html import escape
 from importlib.resources import files
 from pathlib import Path
@@ -12,14 +10,14 @@ from string import Template
 from typing import TYPE_CHECKING, Any
 
 from cln.storage.atomic import PathLike
-from cln.studies.plots import Colors, plot_learning_curves, plot_success
+from cln.studies.design import line_name
+from cln.studies.figures import figures
 from cln.studies.results import read_results
-from cln.studies.summary import summarize
+from cln.studies.summary import CELL, summarize
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_LINES_A_FIGURE = 10
 _ERRORS_SHOWN = 10
 _TEXT_COLUMNS = ("method", "settings")
 _KEY = (
@@ -32,14 +30,11 @@ def text_report(path: PathLike) -> str:
     """A table for each problem in a results file, with a row for each method and its settings."""
     results = read_results(path)
     parts = ["\n".join(_status(path, results))]
-    for problem, trials in results.groupby("problem", sort=False):
-        columns = [
-            [
-                (str.ljust if name in _TEXT_COLUMNS else str.rjust)(text, max(map(len, [name, *cells])))
-                for text in (name, *cells)
-            ]
-            for name, cells in _table(trials).items()
-        ]
+    for problem, table in _tables(summarize(results)).items():
+        columns = []
+        for name, cells in table.items():
+            justify, width = str.ljust if name in _TEXT_COLUMNS else str.rjust, max(map(len, [name, *cells]))
+            columns.append([justify(text, width) for text in (name, *cells)])
         parts.append("\n".join([problem, *("  " + "  ".join(row).rstrip() for row in zip(*columns, strict=True))]))
     if errors := _errors(results):
         parts.append("\n  ".join(["Errors", *errors]))
@@ -49,14 +44,12 @@ def text_report(path: PathLike) -> str:
 def html_report(path: PathLike) -> str:
     """The tables of `text_report` with plots of success against time and of learning curves, as one HTML page."""
     results = read_results(path)
-    lines = results[["method", "settings"]].drop_duplicates().itertuples(index=False, name=None)
-    colors = {line: f"C{number}" for number, line in enumerate(lines)}  # so that a method has one colour throughout
-    colors = colors if len(colors) <= _LINES_A_FIGURE else {}
-    body = [f"<p>{escape(line)}</p>" for line in _status(path, results)]
-    for problem, trials in results.groupby("problem", sort=False):
-        body += [f"<h2>{escape(problem)}</h2>", _html_table(_table(trials))]
-        figure_of = trials.groupby(["method", "settings"], sort=False).ngroup() // _LINES_A_FIGURE
-        body += [_figure(path, some, colors) for _, some in trials.groupby(figure_of)]
+    summary = summarize(results)
+    drawn = figures(path, results, summary)
+    heading, *notes = map(escape, _status(path, results))
+    body = [f"<h1>{heading}</h1>", *(f"<p>{note}</p>" for note in notes)]
+    for problem, table in _tables(summary).items():
+        body += [f"<h2>{escape(problem)}</h2>", _html_table(table), *drawn[problem]]
     if errors := _errors(results):
         body += ["<h2>Errors</h2><ul>", *(f"<li>{escape(line)}</li>" for line in errors), "</ul>"]
     machines = [f"<li>{escape(f'{cpu}: {versions}')}</li>" for cpu, versions in _machines(results)]
@@ -80,19 +73,21 @@ def _machines(results: pd.DataFrame) -> list[tuple[str, str]]:
 
 
 def _errors(results: pd.DataFrame) -> list[str]:
-    counts = results[results["error"] != ""].groupby(["problem", "method", "settings", "error"], sort=False).size()
+    counts = results[results["error"] != ""].groupby([*CELL, "error"], sort=False).size()
     lines = [
-        f"{method} {settings}".strip() + f" on {problem}, {count:,} {'trial' if count == 1 else 'trials'}: {error}"
+        f"{line_name(method, settings)} on {problem}, {count:,} {'trial' if count == 1 else 'trials'}: {error}"
         for (problem, method, settings, error), count in counts.head(_ERRORS_SHOWN).items()
     ]
     return lines + [f"and {counts.iloc[_ERRORS_SHOWN:].sum():,} more"] * (len(counts) > _ERRORS_SHOWN)
 
 
-def _table(trials: pd.DataFrame) -> dict[str, list[str]]:
-    """Text by column, less the columns that have nothing to say."""
-    rows = [_row(cell) for cell in summarize(trials).itertuples()]
-    columns = {name: [row[name] for row in rows] for name in rows[0]}
-    return {name: cells for name, cells in columns.items() if any(cells)}
+def _tables(summary: pd.DataFrame) -> dict[str, dict[str, list[str]]]:
+    """For each problem, text by column, less the columns that have nothing to say."""
+    tables: dict[str, dict[str, list[str]]] = {}
+    for cell in summary.itertuples():
+        for name, text in _row(cell).items():
+            tables.setdefault(cell.problem, {}).setdefault(name, []).append(text)
+    return {problem: {name: cells for name, cells in table.items() if any(cells)} for problem, table in tables.items()}
 
 
 def _row(cell: Any) -> dict[str, str]:
@@ -132,32 +127,3 @@ def _html_table(table: dict[str, list[str]]) -> str:
 
     rows = "\n".join(row("td", cells) for cells in zip(*table.values(), strict=True))
     return f'<div class="table"><table><thead>{row("th", table)}</thead><tbody>\n{rows}\n</tbody></table></div>'
-
-
-def _figure(path: PathLike, trials: pd.DataFrame, colors: Colors) -> str:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    style = {
-        "svg.fonttype": "none",
-        "axes.grid": True,
-        "grid.alpha": 0.3,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-    }
-    with matplotlib.rc_context(style), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
-        figure = Figure(layout="constrained")
-        *others, curves = figure.subplots(1, 2 if trials["has_target"].any() else 1, squeeze=False)[0]
-        for axes in others:
-            plot_success(axes, trials, colors)
-            axes.set_title("Success against time")
-        plot_learning_curves(curves, path, trials, colors)
-        curves.set_title("Learning curves: median and quartiles")
-        lines, labels = curves.get_legend_handles_labels()
-        across = max(1, min(len(labels), 130 // (max(map(len, labels)) + 10)))
-        figure.legend(lines, labels, loc="outside lower center", ncols=across, frameon=False)
-        figure.set_size_inches(11, 3.9 + 0.22 * math.ceil(len(labels) / across))
-        svg = io.StringIO()
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
-    return f"<figure>{svg.getvalue()[svg.getvalue().index('<svg') :]}</figure>"

@@ -4,7 +4,6 @@ import errno
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,12 @@ from cln.storage.atomic import PathLike
 from cln.storage.claim import claiming
 from cln.storage.columns import ColumnFile
 from cln.studies import keys
-from cln.studies.design import Cell, Shard, describe, first_difference, parse_shard
+from cln.studies.design import Cell, Shard, describe, first_difference, line_name, parse_shard
 from cln.studies.dispatch import run_missing
 from cln.studies.executors import allowed_cores, dask_workers, local_workers
 from cln.studies.progress import Tally, counting
 from cln.studies.recorder import Recorder
-from cln.studies.results import KIND, Header, open_results
+from cln.studies.results import KIND, Header, holds_results, open_results
 from cln.studies.studyfile import StudyLike, read_study
 from cln.studies.trials import Batch, rehearse, to_block
 
@@ -40,28 +39,26 @@ def run_study(
     `study` is the path of a study file, or a dictionary with the same keys. Trials run in `jobs` local processes (by
     default one for each allowed core), or on Dask if `scheduler` is a client, a cluster or an address.
     `shard="I/N"` runs one part in N, for `merge_results` to join. A file that holds another study is refused, unless
-    `overwrite` asks to start afresh.
+    `overwrite` asks to start afresh. A file of any other kind is never replaced.
     """
     if jobs is not None and scheduler is not None:
         raise ValueError("give jobs or a scheduler, not both: a Dask cluster sets its own size")
     if jobs is not None and (not isinstance(jobs, int | np.integer) or jobs < 1):
         raise ValueError(f"jobs must be a whole number from 1, not {jobs!r}")
     part, cells = parse_shard(shard), read_study(study)
-    header = Header(describe(cells), part, complete=False)
+    header = Header(describe(cells), part)
     table = ColumnFile(out, KIND, header.total)
-    if Path(out).exists() and not Path(out).is_file():
-        raise ValueError(f"{out} is a folder or a device, and the results need a file")
     with _explaining_full_disk(out), claiming(out) as check_claim:
-        resuming = not overwrite and Path(out).exists() and Path(out).stat().st_size > 0
+        resuming = holds_results(out) and not overwrite
         if resuming and _is_finished(out, header):
             return _take_stock(out, header)[1]
         for cell in cells:
-            with keys.within(f"{cell.method} {cell.settings}".strip() + f" on {cell.problem}"):
+            with keys.within(f"{line_name(cell.method, cell.settings)} on {cell.problem}"):
                 rehearse(cell)
         if resuming:
-            table.trim(header.tree())  # a copy, out of reach of an earlier writer that was only suspended
+            table.take_over(header._asdict())  # an earlier writer may have been only suspended
         else:
-            table.create(header.tree(), to_block(cells[0], Batch(0, np.arange(0)), []))
+            table.create(header._asdict(), to_block(cells[0], Batch(0, np.arange(0)), []))
 
         done, tally = _take_stock(out, header)
         left = tally.total - tally.resumed
@@ -70,35 +67,33 @@ def run_study(
         with counting(tally, progress) as count, Recorder(table, check_claim, count) as recorder:
             run_missing(cells, _missing(cells, part, done), left, open_workers, recorder)
         check_claim()
-        table.trim(header._replace(complete=True).tree())
+        table.trim()
     return tally
 
 
 def _is_finished(out: PathLike, wanted: Header) -> bool:
-    """Whether the file has all of the study. Refuses one that holds anything else."""
-    try:
-        with open_results(out) as (_, saved, _):
-            if difference := first_difference(saved.cells, wanted.cells, more_trials=True):
-                raise ValueError(f"{out} belongs to another study: {difference}")
-            if saved.shard != wanted.shard:
-                raise ValueError(f"{out} holds shard {saved.shard} of this study, not {wanted.shard}")
-    except ValueError as error:
-        raise ValueError(f"{error}; choose another file, or overwrite it to start afresh") from None
-    return saved.complete and first_difference(saved.cells, wanted.cells) is None
+    """Whether the file has all of the study. Refuses one that holds another."""
+    advice = "choose another file, or overwrite it to start afresh"
+    with open_results(out) as (_, saved, rows):
+        if difference := first_difference(saved.cells, wanted.cells, more_trials=True):
+            raise ValueError(f"{out} belongs to another study: {difference}; {advice}")
+        if saved.shard != wanted.shard:
+            raise ValueError(f"{out} holds shard {saved.shard} of this study, not {wanted.shard}; {advice}")
+    return rows == wanted.total and np.array_equal(saved.cells["trials"], wanted.cells["trials"])
 
 
 def _take_stock(out: PathLike, header: Header) -> tuple[list[np.ndarray], Tally]:
     """For each cell, which trials the file holds; and their counts."""
-    done = [np.zeros(count, bool) for count in header.cells["trials"]]
+    firsts = np.cumsum([0, *header.cells["trials"]])
+    done = np.zeros(firsts[-1], bool)
     with open_results(out) as (file, _, rows):
         tally = Tally(header.total, resumed=rows)
         for start in range(0, rows, _STRIDE):
             part = slice(start, min(start + _STRIDE, rows))
             cells, trials, errors = (file["trials"][name][part] for name in ("cell", "trial", "error"))
-            for cell, trial in zip(cells.tolist(), trials.tolist(), strict=True):
-                done[cell][trial] = True
+            done[firsts[cells] + trials] = True
             tally.failed += int((errors != b"").sum())
-    return done, tally
+    return np.split(done, firsts[1:-1]), tally
 
 
 def _missing(cells: Sequence[Cell], shard: Shard, done: list[np.ndarray]) -> Iterator[Batch]:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,22 +15,41 @@ from cln.methods import METHODS, Method
 from cln.storage.atomic import PathLike
 from cln.studies import keys
 from cln.studies.datasets import load_problem, problem_label
-from cln.studies.design import Cell, digest, first_seed
+from cln.studies.design import Cell, digest, first_seed, line_name
 
 DEFAULT_TRIALS = 50
-MAX_GRID = 100_000
+MAX_CELLS = 100_000
 MAX_TRIALS = 100_000_000
 
 StudyLike = PathLike | Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class _GridPoint:
-    label: str
+class _GridPoint(NamedTuple):
     given: dict[str, Any]
     trainer: Method
     training: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """A [[method]] entry. `axes` holds the values that each setting takes in turn."""
+
+    label: str
+    method: Any
+    axes: dict[str, tuple[Any, ...]]
     problems: list[str]
+
+    @property
+    def size(self) -> int:
+        return math.prod(map(len, self.axes.values()))
+
+    def points(self) -> Iterator[_GridPoint]:
+        own = _own_settings(self.method)
+        for values in itertools.product(*self.axes.values()):
+            given = dict(zip(self.axes, values, strict=True))
+            training = {key: value for key, value in given.items() if key not in own}
+            keys.check_entry(training, keys.TRAINING)
+            yield _GridPoint(given, self.method(**{key: given[key] for key in given if key in own}), training)
 
 
 def read_study(study: StudyLike) -> list[Cell]:
@@ -38,7 +57,11 @@ def read_study(study: StudyLike) -> list[Cell]:
     if isinstance(study, Mapping):
         return _cells(study, Path())
     with keys.within(study):
-        return _cells(tomllib.loads(Path(study).read_text(encoding="utf-8-sig")), Path(study).parent)
+        try:
+            text = Path(study).read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise ValueError("it is not text in UTF-8, as TOML must be: save it in that encoding") from None
+        return _cells(tomllib.loads(text), Path(study).parent)
 
 
 def _cells(study: Mapping[str, Any], folder: Path) -> list[Cell]:
@@ -46,81 +69,92 @@ def _cells(study: Mapping[str, Any], folder: Path) -> list[Cell]:
     for key in ("problem", "method"):
         if key not in study:
             raise ValueError(f"a study needs at least one [[{key}]]")
-    labels: list[str] = []
-    points: list[_GridPoint] = []
+    problems: dict[str, Mapping[str, Any]] = {}
     for number, entry in enumerate(study["problem"], 1):
         with keys.within(f"problem {number}"):
             keys.check_entry(entry, keys.PROBLEM)
-            if (label := problem_label(entry)) in labels:
+            if (label := problem_label(entry)) in problems:
                 raise ValueError(f"{label!r} is there twice: give each its own `label`")
-            labels.append(label)
+            problems[label] = {"trials": DEFAULT_TRIALS, **study, **entry}
+    grids = []
     for number, entry in enumerate(study["method"], 1):
         with keys.within(f"method {number}"):
-            points += _grid(entry, labels)
+            grids.append(_grid(entry, list(problems)))
+    _check_size([(grid.size, problems[label]["trials"]) for grid in grids for label in set(grid.problems)])
+    points = []
+    for number, grid in enumerate(grids, 1):
+        with keys.within(f"method {number}"):
+            points += [(grid, point) for point in grid.points()]
 
     cells: list[Cell] = []
-    for label, entry in zip(labels, study["problem"], strict=True):
+    for label, entry in problems.items():
         with keys.within(f"problem {label}"):
-            cells += _problem_cells(study, entry, folder, [point for point in points if label in point.problems])
+            chosen = [(grid.label, point) for grid, point in points if label in grid.problems]
+            cells += _problem_cells(label, entry, folder, chosen)
     (problem, method, settings), count = Counter((c.problem, c.method, c.settings) for c in cells).most_common(1)[0]
     if count > 1:
-        raise ValueError(f"{method} {settings}".strip() + f" is on {problem} {count} times: drop one, or add a `label`")
-    if (total := sum(cell.trials for cell in cells)) > MAX_TRIALS:
-        raise ValueError(f"it has {total:,} trials, and the limit is {MAX_TRIALS:,}")
+        raise ValueError(f"{line_name(method, settings)} is on {problem} {count} times: drop one, or add a `label`")
     return cells
 
 
+def _check_size(pairings: list[tuple[int, int]]) -> None:
+    """Refuse a study with too many of these (points in a grid, trials at each), before any grid is expanded."""
+    if (cells := sum(points for points, _ in pairings)) > MAX_CELLS:
+        raise ValueError(
+            f"it has {cells:,} combinations of problem, method and settings, and the limit is {MAX_CELLS:,}: "
+            "use coarser grids, or split it into several studies"
+        )
+    if (total := sum(points * int(trials) for points, trials in pairings)) > MAX_TRIALS:
+        raise ValueError(f"it has {total:,} trials, and the limit is {MAX_TRIALS:,}: split it into several studies")
+
+
 def _problem_cells(
-    study: Mapping[str, Any], entry: Mapping[str, Any], folder: Path, points: list[_GridPoint]
+    label: str, entry: Mapping[str, Any], folder: Path, points: list[tuple[str, _GridPoint]]
 ) -> Iterator[Cell]:
+    """`entry` is the problem's, on top of the study's own keys. Each of `points` comes with its method's label."""
     if not points:
         raise ValueError("every method leaves it out of its `problems`")
-    label, problem = problem_label(entry), load_problem(entry, folder)
-    data_digest = digest(problem.X, problem.y)
-    for point in points:
-        merged = {**problem.training, **study, **entry, **point.training}
-        training = {key: merged[key] for key in keys.TRAINING if key in merged}
+    problem = load_problem(entry, folder)
+    data_digest, seed = digest(problem.X, problem.y), first_seed(entry.get("seed", 0), label)
+    for method, point in points:
+        merged = {**problem.training, **entry, **point.training}
+        training = {key: _frozen(merged.get(key)) for key in keys.TRAINING}
         yield Cell(
             problem=label,
-            method=point.label,
+            method=method,
             given=point.given,
-            trials=int(merged.get("trials", DEFAULT_TRIALS)),
-            first_seed=first_seed(study.get("seed", 0), label),
+            trials=int(entry["trials"]),
+            first_seed=seed,
             X=problem.X,
             y=problem.y,
             data_digest=data_digest,
             network=problem.network,
             trainer=point.trainer,
-            training={
-                key: _frozen(value) for key, value in training.items() if value is not False and value is not None
-            },
+            training={key: value for key, value in training.items() if value is not False and value is not None},
         )
 
 
-def _grid(entry: Mapping[str, Any], labels: list[str]) -> Iterator[_GridPoint]:
+def _grid(entry: Mapping[str, Any], labels: list[str]) -> _Grid:
     if "name" not in entry:
         raise ValueError(f"it needs a `name`: one of {', '.join(METHODS)}")
     keys.check_entry({key: entry[key] for key in keys.METHOD if key in entry}, keys.METHOD)
     keys.check_name("method", entry["name"], METHODS)
     problems = keys.as_list(entry.get("problems", labels))
+    if not problems:
+        raise ValueError("problems is an empty list, which leaves nothing to run")
     for problem in problems:
         keys.check_name("problem", problem, labels)
-
-    method: Any = METHODS[entry["name"]]
-    own = {field.name: str(field.type) for field in fields(method) if field.init}
-    axes = {}
+    own, axes = _own_settings(METHODS[entry["name"]]), {}
     for key in entry:
         if key not in keys.METHOD:
-            keys.check_name(f"{entry['name']} setting", key, [*own, *keys.TRAINING, *keys.METHOD])
+            keys.check_key(f"{entry['name']} setting", key, [*own, *keys.TRAINING, *keys.METHOD])
             axes[key] = _axis(key, entry[key], holds_list=key == "init" or "tuple" in own.get(key, ""))
-    if (size := math.prod(map(len, axes.values()))) > MAX_GRID:
-        raise ValueError(f"its grid has {size:,} points, and the limit is {MAX_GRID:,}")
-    for values in itertools.product(*axes.values()):
-        given = dict(zip(axes, values, strict=True))
-        training = {key: value for key, value in given.items() if key not in own}
-        keys.check_entry(training, keys.TRAINING)
-        trainer = method(**{key: value for key, value in given.items() if key in own})
-        yield _GridPoint(entry.get("label", entry["name"]), given, trainer, training, problems)
+    return _Grid(entry.get("label", entry["name"]), METHODS[entry["name"]], axes, problems)
+
+
+def _own_settings(method: Any) -> dict[str, str]:
+    """The names of a method's settings, with their types as text."""
+    return {field.name: str(field.type) for field in fields(method) if field.init}
 
 
 def _axis(key: str, value: Any, holds_list: bool) -> tuple[Any, ...]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -35,44 +35,49 @@ def summarize(results: pd.DataFrame | PathLike) -> pd.DataFrame:
     loss, _low, _high: the median final loss, with a 95% interval from order statistics
     """
     import pandas as pd
-
-    table = results if isinstance(results, pd.DataFrame) else read_results(results)
-    rows = [dict(zip(CELL, key, strict=True)) | _summary(trials) for key, trials in table.groupby(CELL, sort=False)]
-    return pd.DataFrame(rows, columns=None if rows else CELL)
-
-
-def _summary(trials: pd.DataFrame) -> dict[str, Any]:
     from scipy.special import stdtrit
 
-    aimed, solved, sound = trials["has_target"].any(), trials[trials["reached_target"]], trials[trials["error"] == ""]
-    counted = solved if aimed else sound
-    low, high = wilson_interval(len(solved), len(trials)) if aimed else (np.nan, np.nan)
-    epochs = counted["epochs"]
-    reach = stdtrit(len(epochs) - 1, 0.975) * epochs.sem() if len(epochs) > 1 else np.nan
-    to_solution = trials["seconds"].sum() / len(solved) if len(solved) else np.inf
-    return {
-        "trials": len(trials),
-        "errors": len(trials) - len(sound),
-        "diverged": int((trials["stop"] == "diverged").sum()),
-        "successes": len(solved),
-        "success_rate": len(solved) / len(trials) if aimed else np.nan,
-        "success_low": low,
-        "success_high": high,
-        "epochs": epochs.mean(),
-        "epochs_sd": epochs.std(),
-        "epochs_low": np.maximum(epochs.mean() - reach, 0),
-        "epochs_high": epochs.mean() + reach,
-        "passes": counted["passes"].mean(),
-        "seconds": counted["seconds"].mean(),
-        "seconds_to_solution": to_solution if aimed else np.nan,
-        **_median_loss(trials["loss"].to_numpy()),
-    }
+    table = results if isinstance(results, pd.DataFrame) else read_results(results)
+    cells = table.groupby(CELL, sort=False, observed=True)
+    codes, trials = cells.ngroup().to_numpy(), cells.size()
+    aimed, successes = cells["has_target"].any().to_numpy(), cells["reached_target"].sum().to_numpy()
+    failed, diverged = (table["error"] != "").to_numpy(), (table["stop"] == "diverged").to_numpy()
+    counted = np.where(aimed[codes], table["reached_target"], ~failed)
+    work = table.loc[counted, ["epochs", "passes", "seconds"]].groupby(codes[counted])
+    mean, epochs = (each.reindex(range(len(trials))) for each in (work.mean(), work["epochs"].agg(["size", "std"])))
+    reach = stdtrit(epochs["size"] - 1, 0.975) * epochs["std"] / epochs["size"] ** 0.5
+    low, high = np.reshape(list(map(wilson_interval, successes, trials)), (-1, 2)).T
+    to_solution = np.where(successes, cells["seconds"].sum() / successes, np.inf)
+    return trials.reset_index(name="trials").assign(
+        errors=np.bincount(codes[failed], minlength=len(trials)),
+        diverged=np.bincount(codes[diverged], minlength=len(trials)),
+        successes=successes,
+        success_rate=np.where(aimed, successes / trials, np.nan),
+        success_low=np.where(aimed, low, np.nan),
+        success_high=np.where(aimed, high, np.nan),
+        epochs=mean["epochs"],
+        epochs_sd=epochs["std"],
+        epochs_low=(mean["epochs"] - reach).clip(lower=0),
+        epochs_high=mean["epochs"] + reach,
+        passes=mean["passes"],
+        seconds=mean["seconds"],
+        seconds_to_solution=np.where(aimed, to_solution, np.nan),
+        **_median_losses(table["loss"].to_numpy(), codes, trials.to_numpy()),
+    )
 
 
-def _median_loss(losses: np.ndarray) -> dict[str, float]:
+def _median_losses(losses: np.ndarray, codes: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
+    """Each cell's median and its interval. `codes` (trials,) number the cells, which have these `sizes` (cells,)."""
     from scipy.special import bdtr
 
-    ranked = np.sort(np.where(np.isnan(losses), np.inf, losses))  # a failed trial ranks last, and is not dropped
-    outside = int((bdtr(np.arange(len(ranked)), len(ranked), 0.5) <= 0.025).sum())
-    low, high = (ranked[outside - 1], ranked[-outside]) if outside else (np.nan, np.nan)
-    return {"loss": float(np.median(ranked)), "loss_low": low, "loss_high": high}
+    losses = np.where(np.isnan(losses), np.inf, losses)  # a failed trial ranks last, and is not dropped
+    ranked, stops = losses[np.lexsort((losses, codes))], sizes.cumsum()
+    starts = stops - sizes
+    ranks = {size: np.count_nonzero(bdtr(np.arange(size), size, 0.5) <= 0.025) for size in set(sizes.tolist())}
+    rank = np.array([ranks[size] for size in sizes.tolist()], int)  # of each end of the interval; 0 if too few trials
+    inward = np.maximum(rank - 1, 0)
+    return {
+        "loss": ranked[starts + (sizes - 1) // 2] / 2 + ranked[starts + sizes // 2] / 2,
+        "loss_low": np.where(rank, ranked[starts + inward], np.nan),
+        "loss_high": np.where(rank, ranked[stops - 1 - inward], np.nan),
+    }

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite.binding import get_host_cpu_name
 
-from cln.storage.columns import Block, Ragged
+from cln.storage.blocks import Block, Ragged
 from cln.studies.design import Cell, build_architecture
 from cln.training.run import Run
 from cln.training.train import train

@@ -146,7 +146,8 @@ def test_the_sbatch_script_runs_its_tasks_shard(study_file, unbroken, tmp_path):
     job = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT), "SLURM_ARRAY_TASK_ID": "1"}
     script = [ROOT / "scripts/study.sbatch", study_file, tmp_path / "my shards", "4"]
     log = subprocess.run(script, env=os.environ | job, check=True, capture_output=True, text=True)
-    assert read_results(tmp_path / "my shards/shard-1.h5").attrs == {"complete": True, "shard": "1/4", "total": 18}
+    attrs = read_results(tmp_path / "my shards/shard-1.h5").attrs
+    assert attrs == {"complete": True, "shard": "1/4", "done": 18, "total": 18}
     assert log.stderr == "0 of 18 trials done\n"
 
 

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cln.storage import columns
-from cln.storage.columns import ColumnFile, Ragged, join_blocks
+from cln.storage import blocks, columns
+from cln.storage.blocks import Ragged, read_blocks
+from cln.storage.columns import ColumnFile, sizes_in
 
 
 def block_of(rows):
@@ -33,8 +34,8 @@ def rows_in(path):
     return rows
 
 
-def new_table(path):
-    table = ColumnFile(path, "test")
+def new_table(path, planned_rows=1000):
+    table = ColumnFile(path, "test", planned_rows)
     table.create({"note": "Adélie"}, block_of([]))
     return table
 
@@ -49,34 +50,51 @@ ROW = st.tuples(
 @settings(max_examples=12)
 @given(st.lists(st.lists(ROW, min_size=1, max_size=3), min_size=1, max_size=5))
 def test_rows_come_back_as_they_went_in(tmp_path, batches):
-    table, copy = new_table(tmp_path / "a.h5"), new_table(tmp_path / "b.h5")
     expected = [row for batch in batches for row in batch]
+    table, at_once = new_table(tmp_path / "a.h5", len(expected)), new_table(tmp_path / "b.h5")
     for batch in batches:
         table.append(block_of(batch))
-    assert rows_in(table.path) == expected
-    copy.append(join_blocks([block_of(batch) for batch in batches]))
-    copy.trim({})
-    assert rows_in(copy.path) == expected
-    with h5py.File(copy.path) as file:
-        assert file["t/number"].shape == (len(expected),)
+    at_once.append(*map(block_of, batches))
+    assert rows_in(table.path) == rows_in(at_once.path) == expected
+    at_once.trim()
+    assert rows_in(at_once.path) == expected
+    for path in (table.path, at_once.path):
+        with h5py.File(path) as file:
+            assert file["t/number"].shape == (len(expected),)
 
 
-def test_copying_in_small_blocks_keeps_every_row(tmp_path, monkeypatch):
-    monkeypatch.setattr(columns, "_BLOCK_BYTES", 256)
-    rows = [(i, "x" * (i % 5), {"ab"[i % 2]: [float(i)] * (1 + i)}) for i in range(60)]
-    table, copy = new_table(tmp_path / "a.h5"), new_table(tmp_path / "b.h5")
-    table.append(block_of(rows))
-    blocks = list(table.blocks())
-    for block in blocks:
-        copy.append(block)
-    assert len(blocks) > 5 and rows_in(copy.path) == rows
+def test_tables_are_joined_in_small_blocks_with_no_spare_room_and_no_copy(tmp_path, monkeypatch):
+    monkeypatch.setattr(blocks, "_READ_BYTES", 2048)
+    rows = [(i, "x" * (i // 9), {"ab"[i // 40]: [float(i)] * (1 + i)}) for i in range(60)]
+    new_table(tmp_path / "a.h5").append(block_of(rows[:30]))
+    new_table(tmp_path / "b.h5").append(block_of(rows[30:]))
+    monkeypatch.setattr(columns, "_copy", lambda *_: pytest.fail("it had too little room"))
+    joined = ColumnFile(tmp_path / "joined.h5", "test", 60)
+    with h5py.File(tmp_path / "a.h5") as a, h5py.File(tmp_path / "b.h5") as b:
+        joined.create_for({}, [sizes_in(a), sizes_in(b)], 60)
+        parts = [*read_blocks(a), *read_blocks(b)]
+    for block in parts:
+        joined.append(block)
+    assert len(parts) > 5 and rows_in(joined.path) == rows
+    with h5py.File(joined.path) as file:
+        assert len(file["r/a/values"]) + len(file["r/b/values"]) == sum(range(61))
+
+
+def test_like_rows_that_were_planned_are_never_copied(tmp_path, monkeypatch):
+    table, block = new_table(tmp_path / "a.h5", 40), block_of([(0, "a", {"a": np.ones(99)})])
+    table.append(block)
+    monkeypatch.setattr(columns, "_copy", lambda *_: pytest.fail("the file was copied"))
+    for _ in range(39):
+        table.append(block)
+    table.trim()
+    assert len(rows_in(table.path)) == 40
 
 
 @pytest.mark.parametrize("new", [[(7, "b", {"a": [7.0]})], [(7, "longer", {"b": [7.0] * 99})]], ids=["fits", "grows"])
 def test_failing_at_any_write_keeps_the_old_rows_and_allows_more(tmp_path, monkeypatch, new):
     old = [(i, "a", {"a": [1.0, 2.0]}) for i in range(3)]
-    new_table(tmp_path / "old.h5").append(block_of(old))
-    write, table = columns._write, ColumnFile(tmp_path / "a.h5", "test")
+    new_table(tmp_path / "old.h5", 6).append(block_of(old))
+    write, table = columns._write, ColumnFile(tmp_path / "a.h5", "test", 6)
     for allowed in range(99):
         shutil.copy(tmp_path / "old.h5", table.path)
         budget = list(range(allowed))
@@ -102,7 +120,8 @@ def test_failing_at_any_write_keeps_the_old_rows_and_allows_more(tmp_path, monke
 
 def test_growing_copies_each_row_a_few_times_and_never_holds_the_file_in_memory(tmp_path, monkeypatch):
     write, written = columns._write, []
-    monkeypatch.setattr(columns, "_BLOCK_BYTES", 1 << 18)
+    monkeypatch.setattr(columns, "_COPY_BYTES", 1 << 18)
+    monkeypatch.setattr(columns, "_BOLD_BYTES", 0)
     monkeypatch.setattr(columns, "_write", lambda *given: (written.append(given[-1].nbytes), write(*given)))
     table = new_table(tmp_path / "a.h5")
     block = block_of([(0, "", {name: np.ones(5000) for name in "abcdefgh"})])

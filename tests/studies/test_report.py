@@ -1,4 +1,5 @@
 import re
+import subprocess
 import sys
 from html.parser import HTMLParser
 
@@ -10,6 +11,7 @@ from scipy import stats
 
 from cln.cli import main
 from cln.studies import (
+    figures,
     html_report,
     plot_success,
     progress,
@@ -20,6 +22,7 @@ from cln.studies import (
     text_report,
     wilson_interval,
 )
+from tests.processes import ROOT
 from tests.studies.support import before_trials, small
 
 
@@ -100,6 +103,20 @@ def test_the_command_prints_tables_and_writes_a_self_contained_page(unbroken, tm
     assert page.tags.count("svg") == page.tags.count("table") == 2 and success in page.texts
     assert page.links and all(link.startswith(("#", "data:")) for link in page.links)
     assert main(["report", str(unbroken), "--html", str(unbroken)]) == 1 and len(read_results(unbroken)) == 72
+
+
+def test_a_large_grid_is_tabled_in_full_and_its_best_lines_are_plotted(out, monkeypatch):
+    monkeypatch.setattr(figures, "LINES_A_PROBLEM", 2)
+    run_study(small(3, {"name": "lm", "max_epochs": [1, 50, 2, 40]}, target_max_error=False), out, jobs=1)
+    texts = Page(html_report(out)).texts
+    assert [text for text in texts if text.startswith("lm ")] == ["lm max_epochs=50", "lm max_epochs=40"]
+    assert {"max_epochs=1", "max_epochs=2", "The plots show the best 2 of these lines."} <= set(texts)
+
+
+def test_merging_and_reporting_do_not_wait_for_numba(unbroken, out):
+    commands = [["merge", str(unbroken), "--out", str(out)], ["report", str(out)]]
+    code = f"import sys, cln.cli; sys.exit(any(map(cln.cli.main, {commands})) or 'numba' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=True, capture_output=True)
 
 
 def test_users_text_stays_text_and_errors_are_explained(out, monkeypatch):

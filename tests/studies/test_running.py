@@ -11,8 +11,19 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import cln
+from cln.cli import main
 from cln.methods import ALECO, METHODS
-from cln.studies import Tally, built_in_problem, read_histories, read_networks, read_results, run_study, trials
+from cln.studies import (
+    Tally,
+    built_in_problem,
+    merge_results,
+    read_histories,
+    read_networks,
+    read_results,
+    run_study,
+    trays,
+    trials,
+)
 from cln.studies.executors import allowed_cores, local_workers
 from tests.studies.support import STUDY, assert_same_results, before_trials, content, small
 
@@ -45,10 +56,10 @@ def test_every_method_runs_and_keeps_its_own_history(out):
 
 def test_the_layout_is_plain_columns(unbroken):
     with h5py.File(unbroken) as file:
-        assert (file.attrs["kind"], file.attrs["format_version"], file["header/complete"][()]) == ("study", 1, True)
+        assert (file.attrs["kind"], file.attrs["format_version"], file["rows"][()]) == ("study", 1, 72)
         assert {column.shape for column in file["trials"].values()} == {(72,)}
         assert f"numpy {np.__version__}" in file["trials/versions"].asstr()[0] and file["trials/cpu"].asstr()[0]
-        assert file["history/loss/values"].shape == (file["trials/epochs"][:].sum(),)
+        assert file["history/loss/ends"][:].tolist() == file["trials/epochs"][:].cumsum().tolist()
         assert len(set(file["header/cells/data_digest"])) == 2
 
 
@@ -74,6 +85,18 @@ def blas_threads():
 def test_workers_have_one_thread_each(jobs):
     with local_workers(jobs) as workers:
         assert workers.executor.submit(blas_threads).result() == {1}
+
+
+def ramps(start):
+    return [np.arange(start, start + size) for size in (3, 1000, 5000, 600)]
+
+
+def test_arrays_come_back_whole_whether_or_not_they_fit_a_tray(monkeypatch):
+    monkeypatch.setattr(trays, "TRAY_BYTES", 16_000)
+    with local_workers(2) as workers:
+        results = [workers.executor.submit(ramps, start).result() for start in range(9)]
+    np.testing.assert_equal(results, [ramps(start) for start in range(9)])
+    assert not trays._trays
 
 
 def test_the_default_number_of_jobs_follows_affinity():
@@ -114,15 +137,35 @@ def test_another_study_is_refused(unbroken, out, old, new, message):
     assert out.read_bytes() == unbroken.read_bytes()
 
 
-def test_other_data_and_other_files_are_refused(out):
+def test_other_data_is_refused(out):
     X, y = np.eye(2), np.array([0.0, 1.0])
     run_study(small(1, data=(X, y), layers=[2, 1], max_epochs=3), out)
     with pytest.raises(ValueError, match="xor was run on other data"):
         run_study(small(1, data=(X, y + 1e-12), layers=[2, 1], max_epochs=3), out)
-    out.write_text("my thesis")
-    with pytest.raises(ValueError, match="not a whole HDF5 file"):
-        run_study(small(), out)
-    assert out.read_text() == "my thesis"
+
+
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_results_replace_nothing_but_results(study_file, unbroken, tmp_path, overwrite):
+    study, model = shutil.copy(study_file, tmp_path), tmp_path / "model.h5"
+    cln.save(cln.Network(cln.MLP([1, 1]), [0, 1]), model)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for out in (study, model):
+        with pytest.raises(ValueError, match="results replace only results"):
+            run_study(study, out, overwrite=overwrite)
+        with pytest.raises(ValueError, match="results replace only results"):
+            merge_results([unbroken], out, overwrite=overwrite)
+        assert main(["report", str(unbroken), "--html", str(out)]) == 1
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_rows_of_a_dataframe_keep_their_histories_while_the_study_grows(out):
+    study = {**small(2), "method": [{"name": "aleco"}, {"name": "lm"}]}
+    run_study(study, out, jobs=1)
+    lm = read_results(out).query("method == 'lm'")
+    run_study({**study, "trials": 4}, out, jobs=1)
+    assert [history[-1] for history in read_histories(out, rows=lm)] == lm["loss"].tolist()
+    with pytest.raises(ValueError, match="with their index"):
+        read_networks(out, lm.reset_index())
 
 
 @pytest.mark.parametrize("jobs", [1, 2])

@@ -46,6 +46,11 @@ MISTAKES = [
     ("trials = 12", "trials = 1.5", "trials must be a whole number from 1, not 1.5"),
     ("trials = 12", "trials = 1_000_000_000", "the limit is 100,000,000"),
     ("trials = 12", "trials = ", r"line 2"),
+    ("trials = 12", "layers = [2, 2, 1]", r"layers belongs under a \[\[problem"),
+    ('"cross-entropy"', '"cross-entropy"\nseed = 1', "method 2: seed belongs at the top"),
+    ("[0.4, 0.8]", f"{[0.1] * 300}\nxi = {[0.5] * 200}", "120,002 combinations .* limit is 100,000"),
+    ('"lm"', '"LM"', "did you mean 'lm'"),
+    ('"lm"', '"lm"\nproblems = []', "problems is an empty list"),
     ("max_epochs = 150", "max_epochs = [1, 2]", "max_epochs must be a whole number"),
     ('"xor"', '"xnor"', "unknown problem 'xnor'"),
     ('"xor"', '"parity-99"', "parity takes 1 to 20 bits"),
@@ -69,7 +74,7 @@ MISTAKES = [
 ]
 
 
-@pytest.mark.parametrize("right, wrong, message", MISTAKES)
+@pytest.mark.parametrize("right, wrong, message", MISTAKES, ids=lambda text: text[:30])
 def test_a_mistake_is_named_before_anything_runs(tmp_path, out, monkeypatch, right, wrong, message):
     before_trials(monkeypatch, lambda *_: pytest.fail("a trial ran"))
     (tmp_path / "study.toml").write_text(STUDY.replace(right, wrong))

@@ -24,9 +24,9 @@ def saved_rows(path):
 
 def assert_sound_part(path, unbroken):
     with h5py.File(path) as file:
-        rows, complete = file["rows"][()], file["header/complete"][()]
+        rows = file["rows"][()]
     part, whole = content(path), content(unbroken)
-    assert len(part) == rows and part.index.is_unique and (rows == len(whole) or not complete)
+    assert len(part) == rows and part.index.is_unique
     if rows:
         pd.testing.assert_frame_equal(part, whole.loc[part.index], check_exact=True, check_dtype=False)
 
@@ -118,7 +118,7 @@ def test_a_reader_disturbs_nothing_and_a_second_writer_is_refused(study_file, un
             assert not read_results(out).attrs["complete"]
             (gate / "open").touch()
             process.join(60)
-            assert not reader["header/complete"][()]
+            assert reader["rows"][()] <= len(reader["trials/trial"])
     assert process.exitcode == 0
     assert_same_results(out, unbroken)
 
@@ -147,6 +147,7 @@ def test_a_suspended_writer_is_taken_over_and_does_no_harm_when_it_wakes(study_f
 @pytest.mark.parametrize("room", [0, 1000, 120_000])
 def test_a_full_disk_loses_nothing_that_was_saved(study_file, unbroken, tmp_path, monkeypatch, room):
     monkeypatch.setattr(recorder, "MAX_WAITING_BYTES", 0)
+    monkeypatch.setattr(columns, "_BOLD_BYTES", 0)  # spare room counts against this limit, though not on a disk
     out, (reading, writing) = tmp_path / "runs.h5", os.pipe()
 
     def fill_disk():

@@ -1,0 +1,86 @@
+"""Rows of a table, held by column, and how they map to HDF5 datasets.
+
+A plain column is one dataset. A ragged column is a group with `values`, end to end, and each row's `ends` in them.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+
+_READ_BYTES = 16 << 20
+
+
+class Ragged(NamedTuple):
+    """A column with an array in each row: `values` end to end, and `lengths` (rows,)."""
+
+    values: np.ndarray
+    lengths: np.ndarray
+
+
+Block = dict[str, np.ndarray | Ragged]
+"""Some rows, by each column's path. Text is UTF-8 bytes. A ragged column that is left out is empty in these rows."""
+
+
+def count_rows(block: Block) -> int:
+    """The number of rows in a block."""
+    column = next(iter(block.values()))
+    return len(column.lengths if isinstance(column, Ragged) else column)
+
+
+def count_bytes(block: Block) -> int:
+    """The size of a block's values."""
+    return sum((column.values if isinstance(column, Ragged) else column).nbytes for column in block.values())
+
+
+def holds_values(dataset: str) -> bool:
+    """Whether the dataset with this path holds a ragged column's values. Any other has one item a row."""
+    return dataset.endswith("/values")
+
+
+def to_datasets(blocks: Sequence[Block], used: Mapping[str, int]) -> dict[str, list[np.ndarray]]:
+    """The pieces that these blocks add to each dataset, given how many items each holds already."""
+    ragged = [name.removesuffix("/values") for name in used if holds_values(name)]
+    ragged += [name for block in blocks for name, column in block.items() if isinstance(column, Ragged)]
+    pieces: dict[str, list] = {}
+    for name in dict.fromkeys([*ragged, *blocks[0]]):
+        columns: list = [block.get(name) for block in blocks]
+        if name not in ragged:
+            pieces[name] = [np.concatenate(columns)]
+            continue
+        lengths = [c.lengths if c else np.zeros(count_rows(b), int) for c, b in zip(columns, blocks, strict=True)]
+        pieces[f"{name}/values"] = [column.values for column in columns if column]  # too large to join
+        pieces[f"{name}/ends"] = [used.get(f"{name}/values", 0) + np.cumsum(np.concatenate(lengths), dtype=np.int64)]
+    if missing := used.keys() - pieces.keys():
+        raise ValueError(f"the new rows lack the columns {', '.join(sorted(missing))}")
+    return pieces
+
+
+def datasets_in(file: h5py.File) -> dict[str, tuple[h5py.Dataset, int]]:
+    """The datasets of a table's columns by their paths, each with the number of its items that count."""
+    rows, names = int(file["rows"][()]), []
+    file.visit(lambda name: names.append(name))
+    items = {name: file[name] for name in names if name.split("/")[0] not in ("header", "rows")}
+    return {
+        name: (item, int(item.parent["ends"][rows - 1]) if holds_values(name) and rows else rows)
+        for name, item in items.items()
+        if isinstance(item, h5py.Dataset)
+    }
+
+
+def read_blocks(file: h5py.File) -> Iterator[Block]:
+    """Every row of a table, some megabytes at a time."""
+    rows, datasets = int(file["rows"][()]), datasets_in(file)
+    step = max(1, rows * _READ_BYTES // (1 + sum(used * item.dtype.itemsize for item, used in datasets.values())))
+    for start in range(0, rows, step):
+        stop = min(start + step, rows)
+        block: Block = {}
+        for name, (dataset, _) in datasets.items():
+            group, _, leaf = name.rpartition("/")
+            if leaf == "ends":
+                bounds = np.append(dataset[start - 1] if start else 0, dataset[start:stop])
+                block[group] = Ragged(datasets[f"{group}/values"][0][bounds[0] : bounds[-1]], np.diff(bounds))
+            elif leaf != "values":
+                block[name] = dataset[start:stop]
+        yield block
