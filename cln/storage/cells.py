@@ -1,10 +1,12 @@
 """Turning a column of typed cells into numbers or labels, without guessing where two readings are possible."""
 
 import logging
+import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -14,31 +16,50 @@ logger = logging.getLogger("cln")
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"})
 # These are real labels in a column of text, but can only mean "no value" among numbers.
-_MISSING_NUMBER = frozenset(marker.casefold() for marker in MISSING) | {"none"}
-_NAN = "nan"
-_AS_NAN = dict.fromkeys(MISSING, _NAN)
+_MISSING_NUMBER = frozenset(marker.casefold() for marker in MISSING) | {"none", "n.a."}
+_ENOUGH_TO_JUDGE = 1000
 
-_PLAIN = {mark: re.compile(rf"[-+]?(\d+[{mark}]?\d*|[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"}
+_PLAIN = {mark: re.compile(rf"[-+]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?") for mark in ".,"}
 _GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{group} ']\d{{3}})+([{mark}]\d*)?") for mark, group in (".,", ",.")
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:[{group} ']\d{{3}})+(?:[{mark}]\d*)?") for mark, group in (".,", ",.")
 }
+_INFINITE = re.compile(r"[-+]?(?i:inf|infinity)")
+_NUMBER = re.compile("|".join(each.pattern for each in (*_PLAIN.values(), *_GROUPED.values(), _INFINITE)))
 _EITHER_WAY = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_INFINITE = re.compile(r"[-+]?inf(inity)?", re.IGNORECASE)
 _WITH_UNIT = re.compile(r"([-+]?[$€£¥<>~(]?) ?[-+]?(\d+(?:[.,]\d+)*) ?([^\d.,]{0,12}[23]?)")
+DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/. ])(\d\d?|[A-Za-z]{3})\3(\d\d){1,2})([ T]\d\d?:\d\d.*)?")
 
 
 class CellError(ValueError):
     """A cell that cannot be read; `row` is its position in the column."""
 
-    def __init__(self, message: str, row: int = 0) -> None:
+    def __init__(self, message: str, row: int) -> None:
         super().__init__(message)
         self.row = row
 
 
+class Cells:
+    """A column whose row r holds `texts[codes[r]]`, so that a text is read once however often it occurs."""
+
+    def __init__(self, texts: list[str], codes: np.ndarray) -> None:
+        self.texts, self.codes = texts, codes
+
+    @cached_property
+    def commonest(self) -> Counter[str]:
+        """The counts of enough texts to judge the column by."""
+        counts = np.bincount(self.codes)
+        commonest: Counter[str] = Counter()
+        for code in np.argsort(-counts, kind="stable")[:_ENOUGH_TO_JUDGE].tolist():
+            commonest[self.texts[code]] += int(counts[code])
+        return commonest
+
+    def fault(self, text: str, message: str) -> CellError:
+        return CellError(message, int(np.argmax(self.codes == self.texts.index(text))))
+
+
 def is_number(cell: str) -> bool:
     """Whether `cell` is a number with either decimal mark."""
-    cell = _ascii(cell)
-    return any(pattern.fullmatch(cell) for pattern in (*_PLAIN.values(), *_GROUPED.values(), _INFINITE))
+    return bool(_NUMBER.fullmatch(_ascii(cell)))
 
 
 def is_missing_number(cell: str) -> bool:
@@ -49,74 +70,67 @@ def is_missing_number(cell: str) -> bool:
 def decimal_marks(cells: Iterable[str]) -> Counter[str]:
     """How many cells can be read only with a decimal point, and how many only with a decimal comma."""
     marks: Counter[str] = Counter()
-    for cell in map(_ascii, cells):
+    for cell in map(_ascii, filter(is_number, cells)):
         possible = [mark for mark in ".," if _PLAIN[mark].fullmatch(cell) or _GROUPED[mark].fullmatch(cell)]
         if len(possible) == 1:
             marks[possible[0]] += 1
     return marks
 
 
-def holds_numbers(cells: Sequence[str]) -> bool:
-    """Whether a column is meant as numbers: half its cells, or half its distinct values, are numbers."""
+def holds_numbers(cells: Collection[str]) -> bool:
+    """Whether a column, or a Counter of it, is meant as numbers: half its cells, or its distinct values, are."""
     counts = Counter({cell: count for cell, count in Counter(cells).items() if not is_missing_number(cell)})
     if not counts:
-        return all(cell in MISSING for cell in cells)
+        return MISSING.issuperset(cells)
     numbers = [count for cell, count in counts.items() if is_number(cell)]
-    return 2 * sum(numbers) >= counts.total() or 2 * len(numbers) > len(counts) or _have_one_unit(list(counts))
+    return 2 * sum(numbers) >= counts.total() or 2 * len(numbers) > len(counts) or _have_one_unit(counts)
 
 
-def plain_numbers(cells: Sequence[str], likely_mark: str | None, stated_mark: str | None) -> np.ndarray | None:
-    """What `to_numbers` gives, far sooner, if each cell is missing or a bare number whose decimal mark is certain."""
-    text = "\n".join(cells) if MISSING.isdisjoint(cells) else "\n".join(map(_AS_NAN.get, cells, cells))
-    mark = "," if "," in text else "."
-    if text.replace(_NAN, "").encode().translate(None, f"0123456789+-eE\n{mark}".encode()):
-        return None
-    if mark in text and mark != (stated_mark or likely_mark) and (stated_mark or not decimal_marks(cells[:100])[mark]):
-        return None
-    try:
-        values = np.fromiter(map(float, text.replace(",", ".").split("\n")), np.float64)
-    except ValueError:
-        return None
-    is_whole = len(values) == len(cells) and f"-{_NAN}" not in text and f"+{_NAN}" not in text
-    return values if is_whole and not np.isinf(values).any() else None
+def padded_code(cells: Iterable[str]) -> str | None:
+    """A cell such as 007, if all have that many digits, as postcodes and part numbers do."""
+    codes = [cell for cell in cells if cell not in MISSING]
+    if all(code.isdecimal() and len(code) == len(codes[0]) >= 3 for code in codes):
+        return next((code for code in codes if code.startswith("0")), None)
+    return None
 
 
-def to_numbers(cells: Sequence[str], likely_mark: str | None, stated_mark: str | None = None) -> np.ndarray:
+def to_numbers(cells: Cells, likely_mark: str | None, stated_mark: str | None = None) -> np.ndarray:
     """The column as float64, NaN where missing. `likely_mark` is the decimal mark of the rest of the file."""
-    distinct = [cell for cell in dict.fromkeys(cells) if not is_missing_number(cell)]
-    own = decimal_marks(distinct)
+    own = decimal_marks(cells.commonest)
     mark = stated_mark or (own.most_common(1)[0][0] if own else likely_mark)
+    grouped = _GROUPED[mark or "."].fullmatch
     # Among decimals, a lone 1,234 is as likely a slip of the finger as a thousand.
     grouping_is_clear = (
         stated_mark is not None
-        or (mark is not None and not any(mark in cell for cell in distinct))
-        or any(_GROUPED[mark or "."].fullmatch(cell) and own and not _EITHER_WAY.fullmatch(cell) for cell in distinct)
+        or (mark is not None and not any(mark in cell and not is_missing_number(cell) for cell in cells.texts))
+        or (bool(own) and any(grouped(cell) and not _EITHER_WAY.fullmatch(cell) for cell in cells.texts))
     )
-    values = {}
-    for cell in distinct:
+    values = []
+    for cell in cells.texts:
         try:
-            values[cell] = _to_number(_ascii(cell), mark, grouping_is_clear)
+            values.append(np.nan if is_missing_number(cell) else _to_number(_ascii(cell), mark, grouping_is_clear))
         except ValueError as error:
-            raise CellError(f"{cell[:60]!r} {error}", cells.index(cell)) from None
-    return np.array([values.get(cell, np.nan) for cell in cells], dtype=np.float64)
+            raise cells.fault(cell, f"{cell[:60]!r} {error}") from None
+    return np.array(values)[cells.codes]
 
 
-def to_labels(cells: Sequence[str], name: str, as_written: bool) -> np.ndarray:
+def to_labels(cells: Cells, name: str, as_written: bool) -> np.ndarray:
     """The column as an object array, None where missing. Spellings of one word become its commonest."""
-    cells = [unicodedata.normalize("NFC", cell) for cell in cells]
-    commonest: dict[str, str] = {}
-    labels = {}
-    for cell, _ in Counter(cell for cell in cells if cell not in MISSING).most_common():
-        labels[cell] = usual = cell if as_written else commonest.setdefault(fold(cell), cell)
-        if usual == cell:
+    texts = [unicodedata.normalize("NFC", cell) for cell in cells.texts]
+    changes: dict[str, str | None] = dict.fromkeys(MISSING)
+    spellings: dict[str, str] = {}
+    for cell, _ in [] if as_written else cells.commonest.most_common():
+        label = unicodedata.normalize("NFC", cell)
+        if label in MISSING or (usual := spellings.setdefault(fold(label), label)) == label:
             continue
-        if _case_may_matter(cell, usual):
-            raise CellError(
-                f"{cell!r} and {usual!r} differ only in letter case: spell them alike, or keep them apart with --text",
-                cells.index(cell),
+        if _case_may_matter(label, usual):
+            raise cells.fault(
+                cell,
+                f"{label!r} and {usual!r} differ only in letter case: spell them alike, or keep them apart with --text",
             )
-        logger.info("Column %r: reading %r as %r (--text keeps them apart)", name, cell, usual)
-    return np.array([labels.get(cell) for cell in cells], dtype=object)
+        logger.info("Column %r: reading %r as %r (--text keeps them apart)", name, label, usual)
+        changes[label] = usual
+    return np.array(list(map(changes.get, texts, texts)), object)[cells.codes]
 
 
 def as_learnt(labels: Sequence[object], learnt: Sequence[str]) -> list[object]:
@@ -132,32 +146,29 @@ def as_learnt(labels: Sequence[object], learnt: Sequence[str]) -> list[object]:
 
 
 def _to_number(cell: str, mark: str | None, grouping_is_clear: bool) -> float:
-    plain, grouped = _PLAIN[mark or "."].fullmatch(cell), _GROUPED[mark or "."].fullmatch(cell)
-    if _EITHER_WAY.fullmatch(cell) and (mark is None or (grouped and not grouping_is_clear)):
-        raise ValueError("could be a decimal or thousands: give the decimal mark with --decimal")
-    if plain or grouped:
-        value = float(re.sub(r"[ ',]" if mark != "," else r"[ '.]", "", cell).replace(",", "."))
-    elif _INFINITE.fullmatch(cell):
-        value = np.inf
-    elif is_number(cell):
-        raise ValueError(f"does not use the column's decimal mark, {mark!r}: correct it, or set --decimal")
-    else:
+    is_plain = _PLAIN[mark or "."].fullmatch(cell)
+    if not (is_plain or _GROUPED[mark or "."].fullmatch(cell) or _INFINITE.fullmatch(cell)):
+        if is_number(cell):
+            raise ValueError(f"does not use the column's decimal mark, {mark!r}: correct it, or set --decimal")
         raise ValueError("is not a plain number")
-    if np.isinf(value):
+    if (mark is None or not (is_plain or grouping_is_clear)) and _EITHER_WAY.fullmatch(cell):
+        raise ValueError("could be a decimal or thousands: give the decimal mark with --decimal")
+    digits = cell if is_plain else cell.replace("." if mark == "," else ",", "").replace(" ", "").replace("'", "")
+    if math.isinf(value := float(digits.replace(",", "."))):
         raise ValueError("is infinite")
     return value
 
 
 def _ascii(cell: str) -> str:
-    """Full-width digits, no-break spaces and the typographic minus, as their plain forms."""
+    """Full-width digits, no-break spaces and the typographic minus and apostrophe, as their plain forms."""
     if cell.isascii() or any(unicodedata.category(character) == "No" for character in cell):  # 10² is not 102
         return cell
-    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").replace("\u2019", "'")
 
 
-def _have_one_unit(distinct: Sequence[str]) -> bool:
+def _have_one_unit(distinct: Collection[str]) -> bool:
     """Whether these are measurements such as '12.5 kg' or '$40', rather than a few labels such as '4WD'."""
-    matches = [match for cell in distinct if (match := _WITH_UNIT.fullmatch(_ascii(cell)))]
+    matches = [match for cell in distinct if (match := _WITH_UNIT.fullmatch(_ascii(cell))) and not DATE.match(cell)]
     if 2 * len(matches) <= len(distinct) or 2 * Counter(m[3] for m in matches).most_common(1)[0][1] < len(matches):
         return False
     return len(matches) > 10 or any(not match[2].isdigit() and is_number(match[2]) for match in matches)

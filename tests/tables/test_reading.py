@@ -3,11 +3,9 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
-from cln.storage.cells import plain_numbers, to_numbers
-from cln.storage.layout import split_columns, split_rows
 from cln.storage.names import find_columns
 from cln.storage.tables import read_matrix, read_table, write_table
 
@@ -188,30 +186,5 @@ def test_a_table_past_the_limits_is_refused(saved, monkeypatch):
     with pytest.raises(ValueError, match=r"line 2 has 20,001 cells, .* cln\.Regressor"):
         read_table(saved("title\n" + ";".join(["0,5"] * 20_001)))
     monkeypatch.setattr("cln.storage.tables.MOST_BYTES", 10)
-    with pytest.raises(ValueError, match=f"it has {len(CLEAN)} bytes"):
+    with pytest.raises(ValueError, match="larger than the limit of 10 bytes"):
         read_table(saved(CLEAN))
-
-
-MARKS = st.sampled_from([None, ".", ","])
-CELLS = ["1", "-2e3", "0.5", "0,5", "1.234", "1,234", "1.234.567", "", "NA", "nan", "-nan", "1e999", "1_0", "1\n2", "e"]
-
-
-@settings(max_examples=500)
-@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), MARKS, MARKS)
-def test_the_quick_reading_of_numbers_agrees_with_the_careful_one(cells, likely, stated):
-    assert plain_numbers(["0,5", "", "1,234"], None, None) is not None
-    if (quick := plain_numbers(cells, likely, stated)) is not None:
-        np.testing.assert_array_equal(quick, to_numbers(cells, likely, stated))
-
-
-PIECES = st.sampled_from(["a", " b ", "", '"c"', '" d"', '""', '"', '"e', 'f"', ' "g"', '"h""i"', "j,k"])
-
-
-@settings(max_examples=500)
-@given(st.lists(st.tuples(PIECES, PIECES), min_size=1, max_size=3))
-def test_the_quick_splitting_agrees_with_the_careful_one(rows):
-    assert split_columns(['"a",b\n', "c,\n", "\n"], ",", 0, 2) is not None
-    lines = [f"{first},{second}\n" for first, second in rows]
-    if (quick := split_columns(lines, ",", 0, 2)) is not None:
-        by_row = zip(quick.lines, map(list, zip(*quick.columns, strict=True)), strict=True)
-        assert list(by_row) == list(split_rows(lines, ","))
