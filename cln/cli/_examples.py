@@ -36,7 +36,7 @@ class Examples(NamedTuple):
 
 
 def read_examples(args: argparse.Namespace) -> Examples:
-    table = read_table(args.table, ignore=args.ignore, text=args.text, **reading_options(args))
+    table = read_table(args.table, ignore=args.ignore, text=args.text, numbers=args.numbers, **reading_options(args))
     names, where = list(table.columns), f"{args.table}, less any ignored columns," if args.ignore else args.table
     targets = list(dict.fromkeys(find_columns(args.target, names, where)))
     wanted = find_columns([*args.keep, *args.increasing, *args.decreasing], names, where)

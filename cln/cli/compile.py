@@ -25,6 +25,8 @@ def _workloads() -> dict[str, Callable[[], object]]:
 
     import cln
     from cln.kernels.threads import team_of
+    from cln.storage.grid import Grid
+    from cln.storage.layout import Row
 
     X = np.random.default_rng(0).uniform(-1, 1, (30, 2))
     y, mlp, rbf = X[:, 0] * X[:, 1], cln.MLP([2, 3, 1]), cln.RBF(2, 3)
@@ -50,7 +52,8 @@ def _workloads() -> dict[str, Callable[[], object]]:
             for each in limits + [cln.Maximize(own)] * (name != "lbfgs"):
                 train(mlp, method=name, constraints=[each])
         train(rbf, constraints=limits[1:])
-        train(cln.MLP([2, 20, 1]), constraints=limits[:1])  # more weights than patterns
+        for count in (1, 2):
+            train(cln.MLP([2, 20, 1]), constraints=limits[:count])  # more weights than patterns
         train(mlp, constraints=[cln.Through(X[:10] * [1, 0], X[12:22, 0])])  # too hard to meet directly
 
     def factoring() -> None:
@@ -61,5 +64,9 @@ def _workloads() -> dict[str, Callable[[], object]]:
             cln.factorize(product, method="constrained"),
         )
 
+    def tables() -> None:
+        grid = Grid(bytearray(b"1"), ",", Row(0, 0, ["a"]))
+        grid.bare_numbers([0]), grid.cells(0)
+
     methods = {name: partial(method, name) for name in cln.methods.METHODS}
-    return {"networks": networks, **methods, "constraints": constraints, "factoring": factoring}
+    return {"networks": networks, **methods, "constraints": constraints, "factoring": factoring, "tables": tables}

@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     columns(parser, "--ignore", "columns to leave out")
     columns(parser, "--keep", "columns to use although they look like identifiers")
     columns(parser, "--text", "columns of labels that look like numbers")
+    columns(parser, "--numbers", "columns of numbers that look like codes, such as 007")
     parser.add_argument("--task", choices=["regression", "classification"], help="default: inferred from the target")
     parser.add_argument("--out", metavar="FILE", help="the model to write, such as model.h5")
     parser.add_argument("--plot", nargs="?", const="fit.png", metavar="FILE", help="draw the fit (default: fit.png)")

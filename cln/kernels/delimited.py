@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
+from numba import int64 as signed
 from numba import types
 from numba import uint64 as unsigned
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -25,35 +26,35 @@ OPEN_QUOTE = -1
 _SPAN = 32
 PADDING = b"\n" * (_SPAN + 1)
 _TAB, _LINE_FEED, _SPACE, _QUOTE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _E = b'\t\n "+,-.0e'
-_ONE = np.uint64(1)
+_ONE: Any = np.uint64(1)
 _ROWS_AT_ONCE = 128  # a column at a time suits the branch predictor, and a few rows at a time the cache
 
 _MOST_POWER = 250  # beyond it a product's lower half may underflow
 _EXACT_POWERS = [Fraction(10) ** power for power in range(-_MOST_POWER, _MOST_POWER + 1)]
 _POWERS = np.array([(float(exact), float(exact - Fraction(float(exact)))) for exact in _EXACT_POWERS])
 _TENS = 10 ** np.arange(20, dtype=np.uint64)
-_SIGNS = np.array([-1.0, 0.0, 1.0])  # looked up, since a branch on the sign is mispredicted half the time
 _EACH_BYTE = 0x0101010101010101
 
 
-def _load(context: Any, builder: Any, text: Any, at: Any, kind: Any) -> Any:
+def _load(context: Any, builder: Any, values: Any, kind: Any) -> Any:
+    text, at = values[:2]
     start = builder.gep(context.make_array(_TEXT)(context, builder, text).data, [at])
     return builder.load(builder.bitcast(start, kind.as_pointer()), align=1)
 
 
 def _emit_matches(context: Any, builder: Any, values: Any) -> Any:
-    text, at, byte = values
+    byte = values[2]
     span, places = ir.VectorType(byte.type, _SPAN), ir.VectorType(ir.IntType(32), _SPAN)
     first = builder.insert_element(span(None), byte, ir.IntType(32)(0))
     repeated = builder.shuffle_vector(first, first, places(None))
-    equal = builder.icmp_unsigned("==", _load(context, builder, text, at, span), repeated)
+    equal = builder.icmp_unsigned("==", _load(context, builder, values, span), repeated)
     return builder.bitcast(equal, ir.IntType(_SPAN))
 
 
 _TEXT = types.uint8[::1]
 _matches = compiled_call(types.uint32(_TEXT, unsigned, types.uint8), _emit_matches)
 """_matches(text, at, byte) has a bit for each of the _SPAN bytes from `at`, set where it equals `byte`."""
-_word = compiled_call(unsigned(_TEXT, unsigned), lambda context, builder, v: _load(context, builder, *v, v[1].type))
+_word = compiled_call(unsigned(_TEXT, unsigned), lambda context, builder, v: _load(context, builder, v, v[1].type))
 """_word(text, at) holds eight bytes, the first lowest."""
 _fma = compiled_call(types.float64(*[types.float64] * 3), lambda _, builder, values: builder.fma(*values))
 
@@ -169,21 +170,21 @@ def _number(text: Bytes, at: int, stop: int) -> tuple[float, int, int]:
         return np.nan, 0, 0
     sign, start = _sign(text, at)
     at, digits = _digits(text, start, unsigned(0))
-    n_whole, n_decimals, mark, weight = np.int64(at - start), 0, 0, 0
+    n_whole, n_decimals, mark, weight = signed(at - start), 0, 0, 0
     if at < stop and (text[at] == _POINT or text[at] == _COMMA):
-        mark = np.int64(text[at] == _COMMA)
+        mark = signed(text[at] == _COMMA)
         at, digits = _digits(text, at + _ONE, digits)
-        n_decimals = np.int64(at - start) - n_whole - 1
+        n_decimals = signed(at - start) - n_whole - 1
         weight = 1 if n_decimals == 3 and 1 <= n_whole <= 3 and text[start] != _ZERO and at == stop else 2
     power = -n_decimals
     if at + _ONE < stop and (text[at] | 32) == _E:
         direction, exponent_start = _sign(text, at + _ONE)
         at, exponent = _digits(text, exponent_start, unsigned(0))
-        power += direction * np.int64(min(exponent, unsigned(10**9))) if at > exponent_start else 10**9
+        power += direction * signed(min(exponent, unsigned(10**9))) if at > exponent_start else 10**9
     may_be_code = (n_whole >= 3) & (text[start] == _ZERO)
     if at != stop or n_whole + n_decimals == 0 or abs(power) > _MOST_POWER or may_be_code:
         return np.nan, 0, 0
-    return math.copysign(_rounded(digits, power), _SIGNS[sign + 1]), mark, weight
+    return sign * _rounded(digits, power), mark, weight
 
 
 @inner(forceinline=True)
@@ -213,10 +214,8 @@ def _digits(text: Bytes, at: int, value: int) -> tuple[int, int]:
 @inner(forceinline=True)
 def _rounded(digits: int, power: int) -> float:
     """The float nearest to digits * 10**power, from a product good to 100 bits; NaN if that is too near a tie."""
-    if digits < unsigned(10**14) and -22 <= power <= 0:  # both are exact, so one division rounds correctly
-        return float(np.int64(digits)) / _POWERS[unsigned(_MOST_POWER - power), 0]
     high = float(digits)
-    low = float(np.int64(digits - unsigned(high)))
+    low = float(signed(digits - unsigned(high)))
     scale, scale_low = _POWERS[unsigned(power + _MOST_POWER), 0], _POWERS[unsigned(power + _MOST_POWER), 1]
     product = high * scale
     rest, doubt = _fma(high, scale, -product) + (high * scale_low + low * scale), product * 2.0**-98

@@ -40,7 +40,7 @@ class Grid:
 
     def cells(self, column: int, rows: np.ndarray | slice = slice(None)) -> Cells:
         """The text of a column, or of some of its rows."""
-        starts, stops = self._edges[rows, column].copy(), self._edges[rows, column + 1] - 1
+        starts, stops = self._edges[:, column][rows].copy(), self._edges[:, column + 1][rows] - 1
         slots = np.zeros(2 << len(starts).bit_length(), np.uint32)
         codes, firsts = np.empty(len(starts), np.int64), np.empty(len(starts), np.int64)
         firsts = firsts[: number_distinct(self._bytes, starts, stops, slots, codes, firsts)]

@@ -106,7 +106,9 @@ def read_matrix(path: PathLike) -> np.ndarray:
                 raise CellError("a number is missing; write 0 for an absent term", int(np.isnan(values).argmax()))
         except CellError as error:
             cause = str(error).partition(": ")[0]  # the remedies are read_table's options
-            raise ValueError(f"line {grid.lines[error.row // width]}, column {error.row % width + 1}: {cause}") from None
+            raise ValueError(
+                f"line {grid.lines[error.row // width]}, column {error.row % width + 1}: {cause}"
+            ) from None
         return values.reshape(-1, width)
 
 
@@ -220,4 +222,6 @@ def _column_names(header: Row) -> list[str]:
 def _refuse_summary_row(grid: Grid) -> None:
     j, first = next(((j, cell) for j, cell in enumerate(grid.row(-1)) if cell), (0, ""))
     if _SUMMARY_ROW.fullmatch(first) and len(grid.lines) > 2 and first not in grid.cells(j, slice(-1)).texts:
-        raise ValueError(f"line {grid.lines[-1]} starts with {first!r}, so it seems to sum up the other rows: delete it")
+        raise ValueError(
+            f"line {grid.lines[-1]} starts with {first!r}, so it seems to sum up the other rows: delete it"
+        )

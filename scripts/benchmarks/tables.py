@@ -40,7 +40,7 @@ def _reading(path: Path, frame: pd.DataFrame, style: dict[str, Any]) -> list[flo
         with one_core():
             ours = best_seconds(partial(read_table, path), repeats)
             figures += [1e3 * ours, best_seconds(peer, repeats) / ours]
-    return [*figures, best_seconds(peer, 1) / ours]
+    return [*figures, best_seconds(peer, 2) / ours]
 
 
 def _writing(path: Path, columns: dict[str, np.ndarray]) -> list[float]:
