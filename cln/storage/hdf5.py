@@ -1,13 +1,13 @@
 """Nested dictionaries of arrays, as versioned HDF5 files. docs/files.md gives the layout."""
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
+from h5py import h5d, h5g, h5l, h5o, h5p, h5s
 
 from cln.storage.atomic import PathLike, replacing
 
@@ -30,8 +30,8 @@ def write_tree(path: PathLike, kind: str, tree: Mapping[str, Any]) -> None:
 
 def read_tree(path: PathLike, *kinds: str) -> tuple[str, Tree]:
     """Return the kind and content of a cln file, which must be one of `kinds`."""
-    with open_file(path, *kinds) as file, _naming_damage(path):
-        return file.attrs["kind"], read_group(file)
+    with _opened(path) as file, _naming_damage(path):
+        return _kind(file, kinds), read_group(file)
 
 
 def stamp(file: h5py.File, kind: str) -> None:
@@ -42,26 +42,35 @@ def stamp(file: h5py.File, kind: str) -> None:
 @contextmanager
 def open_file(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
     """Open a cln file of one of `kinds` for reading, refusing anything else by name."""
-    with Path(path).open("rb") as stream:  # given a stream, HDF5 takes no file lock
+    with _opened(path) as file:
+        with _naming_damage(path):
+            _kind(file, kinds)
+            _walk(file.id, lambda _: None)
+        yield file
+
+
+@contextmanager
+def _opened(path: PathLike) -> Iterator[h5py.File]:
+    with open(path, "rb") as stream:  # given a stream, HDF5 takes no file lock
         try:
             file = h5py.File(stream, "r")
         except OSError as error:
             raise ValueError(f"{path} is not a whole HDF5 file: {error}") from None
         with file:
-            with _naming_damage(path):
-                _check_stamp(path, file, kinds)
-                links: list[tuple[str, object]] = []
-                file.visititems_links(lambda *link: links.append(link))
-                for name in (name for name, link in links if _leads_out(file, name, link)):
-                    raise ValueError(f"{path}: {name} is a link to other data, which cln will not follow")
             yield file
+
+
+class _Refusal(Exception):
+    """What is wrong with a sound HDF5 file, as the rest of a sentence that starts with its name."""
 
 
 @contextmanager
 def _naming_damage(path: PathLike) -> Iterator[None]:
     try:
         yield
-    except (KeyError, OSError, RuntimeError, SystemError, TypeError, UnicodeError) as error:  # h5py raises them all
+    except _Refusal as refusal:
+        raise ValueError(f"{path} {refusal}") from None
+    except (KeyError, OSError, RuntimeError, SystemError, TypeError, ValueError) as error:  # h5py raises them all
         raise ValueError(f"{path} is damaged: {error.__cause__ or error}") from None
 
 
@@ -77,24 +86,41 @@ def write_group(group: h5py.Group, tree: Mapping[str, Any]) -> None:
 
 def read_group(group: h5py.Group) -> Tree:
     """The inverse of `write_group`. Scalars come back as Python's, arrays of text as object arrays."""
-    return {name: read_group(item) if isinstance(item, h5py.Group) else _read(item) for name, item in group.items()}
+    return _walk(group.id, _read)
 
 
-def _read(dataset: h5py.Dataset) -> Any:
-    value = dataset.asstr()[()] if h5py.check_string_dtype(dataset.dtype) else dataset[()]
-    return value.item() if isinstance(value, np.generic) else value
+def _walk(group: h5g.GroupID, read: Callable[[h5d.DatasetID], Any]) -> Tree:
+    """Apply `read` to each dataset, refusing links. h5py's high-level objects would take three times as long."""
+    tree = {}
+    for name in group:
+        item = h5o.open(group, name) if group.links.get_info(name).type == h5l.TYPE_HARD else None
+        if isinstance(item, h5g.GroupID):
+            tree[name.decode()] = _walk(item, read)
+        elif isinstance(item, h5d.DatasetID) and _is_in_the_file(item.get_create_plist()):
+            tree[name.decode()] = read(item)
+        else:
+            raise _Refusal(f"has a link to other data, {name.decode()!r}, which cln will not follow")
+    return tree
 
 
-def _check_stamp(path: PathLike, file: h5py.File, kinds: tuple[str, ...]) -> None:
-    if str(file.attrs.get("format")) != "cln" or not {"format_version", "kind"} <= file.attrs.keys():
-        raise ValueError(f"{path} is an HDF5 file, but cln did not write it")
-    if (version := file.attrs["format_version"]) > FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}, and this cln reads up to {FORMAT_VERSION}: upgrade cln")
-    if (kind := file.attrs["kind"]) not in kinds:
-        raise ValueError(f"{path} holds a {kind}, not a {' or '.join(kinds)}")
+def _is_in_the_file(storage: h5p.PropDCID) -> bool:
+    return storage.get_layout() != h5d.VIRTUAL and not storage.get_external_count()
 
 
-def _leads_out(file: h5py.File, name: str, link: object) -> bool:
-    if not isinstance(link, h5py.HardLink):
-        return True
-    return isinstance(item := file[name], h5py.Dataset) and bool(item.external or item.is_virtual)
+def _read(dataset: h5d.DatasetID) -> Any:
+    array = np.zeros(dataset.shape, dataset.dtype)
+    dataset.read(h5s.ALL, h5s.ALL, array)
+    if array.dtype.kind in "OS":
+        array = np.array([bytes.decode(text) for text in array.flat], object).reshape(array.shape)
+    return array if array.ndim else array.item()
+
+
+def _kind(file: h5py.File, kinds: tuple[str, ...]) -> str:
+    maker, version, kind = map(file.attrs.get, ("format", "format_version", "kind"))
+    if str(maker) != "cln" or version is None or kind is None:
+        raise _Refusal("is an HDF5 file, but cln did not write it")
+    if version > FORMAT_VERSION:
+        raise _Refusal(f"has format version {version}, and this cln reads up to {FORMAT_VERSION}: upgrade cln")
+    if kind not in kinds:
+        raise _Refusal(f"holds a {kind}, not a {' or '.join(kinds)}")
+    return kind
