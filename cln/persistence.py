@@ -1,6 +1,6 @@
 """Saving and loading networks, runs and fitted estimators. docs/files.md gives the layout."""
 
-import importlib
+from pkgutil import resolve_name
 from typing import Any
 
 from cln.storage.atomic import PathLike
@@ -8,32 +8,40 @@ from cln.storage.hdf5 import read_tree, write_tree
 
 # Each class has `to_tree` and `from_tree`. They are named, not imported, as the estimators load scikit-learn.
 _KINDS = {
-    "network": ("cln.networks.network", "Network"),
-    "run": ("cln.training.run", "Run"),
-    "regressor": ("cln.estimators", "Regressor"),
-    "classifier": ("cln.estimators", "Classifier"),
+    "network": "cln.networks.network:Network",
+    "run": "cln.training.run:Run",
+    "regressor": "cln.estimators:Regressor",
+    "classifier": "cln.estimators:Classifier",
+}
+_PREDICTORS = {
+    "regressor": "cln.estimators.fitted:FittedRegressor",
+    "classifier": "cln.estimators.fitted:FittedClassifier",
 }
 
 
 def save(model: Any, path: PathLike) -> None:
     """Write a Network, a Run or a fitted estimator to `path` as plain HDF5. A file there is replaced in one step."""
-    for kind in _KINDS:
-        if isinstance(model, _class(kind)):
+    for kind, name in _KINDS.items():
+        if isinstance(model, resolve_name(name)):
             return write_tree(path, kind, model.to_tree())
     raise TypeError(f"save(model, path) takes a Network, a Run or a fitted estimator, not {type(model).__name__}")
 
 
 def load(path: PathLike) -> Any:
     """Read what `save`, or `train(log=...)`, wrote. Loading runs no code from the file and follows no links."""
-    kind, tree = read_tree(path, *_KINDS)
+    return _load(path, _KINDS)
+
+
+def load_predictor(path: PathLike) -> Any:
+    """The part of a saved estimator that predicts, which does not wait for scikit-learn to load."""
+    return _load(path, _PREDICTORS)
+
+
+def _load(path: PathLike, classes: dict[str, str]) -> Any:
+    kind, tree = read_tree(path, *classes)
     try:
-        return _class(kind).from_tree(tree)
+        return resolve_name(classes[kind]).from_tree(tree)
     except KeyError as error:
         raise ValueError(f"{path} is damaged: it lacks {error}") from None
-    except (TypeError, ValueError) as error:
+    except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise ValueError(f"{path} is damaged: {error}") from None
-
-
-def _class(kind: str) -> Any:
-    module, name = _KINDS[kind]
-    return getattr(importlib.import_module(module), name)

@@ -5,6 +5,8 @@ Each module here whose name has no leading underscore is a subcommand. It has a 
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -20,6 +22,9 @@ logger = logging.getLogger("cln")
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line `argv` and return its exit status: 0, 1 after an error, or 130 after Ctrl-C."""
+    if argv is None:  # the process is ours, and most of its objects are libraries that never become garbage
+        gc.set_threshold(20_000)
+        atexit.register(gc.freeze)
     args = _parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):  # names and labels may hold what the locale cannot
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)

@@ -17,15 +17,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from cln.cli._files import check_outputs
-    from cln.estimators.base import Estimator
-    from cln.persistence import load
+    from cln.persistence import load_predictor
     from cln.storage.atomic import replacing
     from cln.storage.tables import write_table
 
     check_outputs([args.out], inputs=[args.model, args.table])
-    model = load(args.model)
-    if not isinstance(model, Estimator):
-        raise ValueError(f"{args.model} holds a {type(model).__name__}, not a fitted Regressor or Classifier")
+    model = load_predictor(args.model)
     if args.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"--probabilities needs a classifier, and {args.model} holds a regressor")
     columns = _predictions(model, _inputs(model, args), args.probabilities)
