@@ -1,7 +1,7 @@
 """What all constraints share, and the report on each after training."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
@@ -113,6 +113,8 @@ class Conditions(NamedTuple):
     """(conditions,): what brings each value to its constraint's own units."""
     identity: list[object]
     """What tells them from others, beyond the constraints' reprs."""
+    points: Floats | None = None
+    """(conditions, inputs): where they apply, if they are about the network at given points."""
     source: object = None
     """Anything that must live as long as the closure."""
 
@@ -143,9 +145,9 @@ def as_constraints(constraints: Any) -> tuple[Constraint, ...]:
     """A checked tuple. One constraint alone stands for a list of one, and None for an empty list."""
     if constraints is None:
         return ()
-    is_several = isinstance(constraints, Iterable) and not isinstance(constraints, str)
+    is_several = isinstance(constraints, Collection) and not isinstance(constraints, str)  # a generator is used up
     given = tuple(constraints) if is_several else (constraints,)
     for each in given:
         if not isinstance(each, Constraint):
-            raise TypeError(f"constraints must hold constraints, such as cln.Monotone(0), not {each!r}")
+            raise TypeError(f"constraints must hold constraints in a list, such as [cln.Monotone(0)], not {each!r}")
     return given

@@ -128,4 +128,4 @@ def stacked(functions: Sequence[OwnCondition], weights: Floats) -> Conditions:
     owners = [each for each, count in zip(functions, counts, strict=True) for _ in range(count)]
     identity: list[object] = [part.tobytes() for sample in samples for part in sample]
     closure = from_python(Callback(id(fill), given, values, jacobian))
-    return Conditions(closure, owners, np.ones(len(owners)), identity, fill)
+    return Conditions(closure, owners, np.ones(len(owners)), identity, source=fill)

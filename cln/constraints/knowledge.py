@@ -44,6 +44,12 @@ class Knowledge:
         groups = filter(None, [*self._groups, self.wishes])
         return [*map(repr, self.constraints), *(part for group in groups for part in group.identity)]
 
+    @property
+    def points(self) -> Floats:
+        """(points, inputs): the distinct inputs at which something is asked, sorted."""
+        parts = [group.points for group in self._groups if group.points is not None]
+        return np.unique(np.vstack([np.empty((0, self.architecture.n_inputs)), *parts]), axis=0)
+
     def region(self, gains: Floats) -> Region:
         """The weights that are allowed, with fresh scratch. With no `gains`, only their signs are limited."""
         return new_region(self.limits, self._closure, gains)

@@ -1,5 +1,6 @@
 """Outputs and slopes at given points."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
@@ -21,7 +22,7 @@ from cln.networks import checks
 from cln.networks.architecture import Architecture, location_and_scale
 from cln.networks.objective import Problem
 
-MOST_POINTS = 2000
+MOST_POINTS = 500
 
 
 class AtPoints(Equality):
@@ -29,17 +30,22 @@ class AtPoints(Equality):
 
     X: Any
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if hasattr(self.X, "to_frame") and self.X.index.inferred_type == "string":  # a table's row, with its names
+            self._set(X=self.X.to_frame().T.infer_objects())
+
     @staticmethod
     def conditions(group: Sequence[Any], known: Sequence[Constraint], problem: Problem, weights: Floats) -> Conditions:
         table = PointTable.of(group, problem.architecture)
         table.check_bounds(problem.architecture, of_kind(Bounded, known))
         table.check_pairs(of_kind(Monotone, known), problem.architecture.n_outputs)
         owners, scales = [group[k] for k in table.owner], table.scales(problem)
-        return Conditions(table.compiled(problem, scales), owners, scales, [table.X, table.wanted])
+        return Conditions(table.compiled(problem, scales), owners, scales, [table.X, table.wanted], table.X)
 
     def _arguments(self) -> list[str]:
-        rows = np.array(self.X, object)  # which takes ragged lists too
-        count = max(np.array(self.wanted, object).size, len(rows) if rows.ndim == 2 else 1)
+        shape = _shape(self.X)
+        count = max(math.prod(_shape(self.wanted)), shape[0] if len(shape) == 2 else 1)
         return [f"{count} point{'s' * (count != 1)}", *super()._arguments()]
 
     @property
@@ -49,8 +55,11 @@ class AtPoints(Equality):
 
     def rows(self, n_columns: int) -> Any:
         """X as (points, n_columns), unconverted: a number or a vector stands for one column, or else for one point."""
-        rows = np.array(self.X, object)
-        return self.X if rows.ndim >= 2 else rows.reshape((-1, 1) if n_columns == 1 else (1, -1))
+        rows = self.X
+        if len(_shape(rows)) < 2:
+            rows = np.array(rows, object).reshape((-1, 1) if n_columns == 1 else (1, -1))
+        _check_count(len(rows))
+        return rows
 
     def values(self, n_points: int) -> Floats:
         """(n_points,): what is asked at each point."""
@@ -60,8 +69,9 @@ class AtPoints(Equality):
         return np.resize(values, n_points)
 
     def _encoded(self, units: Units) -> Floats:
+        rows = self.rows(len(units.features))
         try:
-            return units.encode(self.rows(len(units.features)))
+            return units.encode(rows)
         except ValueError as error:
             raise ValueError(f"the X of {self} must be like the table that is fitted: {error}") from None
 
@@ -69,7 +79,7 @@ class AtPoints(Equality):
         tree = super().to_tree()
         if np.ndim(self.X):  # by columns, since some may be text
             columns = np.array(self.X, object).T
-            tree["X"] = {str(index): np.array(column).tolist() for index, column in enumerate(columns)}
+            tree["X"] = {str(index): _storable(column) for index, column in enumerate(columns)}
             tree["columns"] = getattr(self.X, "columns", None)
         return tree
 
@@ -151,8 +161,7 @@ class PointTable(NamedTuple):
             labels = np.tile([owner, each.output_index(architecture.n_outputs), feature], (len(X), 1))
             parts.append((labels, X, each.values(len(X))))
         labels, X, wanted = (np.concatenate(column) for column in zip(*parts, strict=True))
-        if len(X) > MOST_POINTS:
-            raise ValueError(f"Through and Slope take at most {MOST_POINTS} points in all, not {len(X)}")
+        _check_count(len(X))
         owners, outputs, features = labels.T.copy()
         return cls(constraints, owners, X, outputs, features, wanted)
 
@@ -221,6 +230,28 @@ class PointTable(NamedTuple):
             involved = [each for feature, each in monotones.items() if X[a, feature] != X[b, feature]]
             pair = f"{self.describe(rows[min(a, b)])} with {self.describe(rows[max(a, b)])}"
             raise _conflict(pair, involved, flat=wanted[a] == wanted[b])
+
+
+def _shape(given: Any) -> tuple[int, ...]:
+    """Even of a ragged list."""
+    return given.shape if hasattr(given, "shape") else np.array(given, object).shape
+
+
+def _check_count(n_points: int) -> None:
+    if n_points > MOST_POINTS:
+        raise ValueError(
+            f"Through and Slope take at most {MOST_POINTS} points in all, not {n_points}: "
+            "keep those that must be exact, and fit the others as data with a large sample_weight"
+        )
+
+
+def _storable(column: Any) -> Any:
+    """Cells of one type. Among text, the missing value is the empty one."""
+    import pandas as pd
+
+    cells = np.array(column, object)
+    is_text = any(isinstance(cell, str) for cell in cells.flat)
+    return np.where(pd.isna(cells), "" if is_text else np.nan, cells).tolist()
 
 
 def _conflict(points: str, monotones: Sequence[Monotone], flat: bool) -> ValueError:

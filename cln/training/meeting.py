@@ -8,19 +8,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cln.constraints.knowledge import Knowledge
+from cln.constraints.steep import with_steep_units
 from cln.kernels.blas_threads import serial_blas
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats
 from cln.kernels.metrics import Dense, dense_metric
 from cln.kernels.net import FAN_IN, OFFSET, UNITS
 from cln.kernels.objective import Objective, curvature_at, evaluate_at
-from cln.kernels.region import LEAST_SLACK
+from cln.kernels.region import LEAST_SLACK, TOLERANCE
 from cln.kernels.restoring import MET, UNFINISHED, Penalty, penalised_curvature, penalised_loss, restore
 from cln.methods.constrained import Constrained
 from cln.methods.lbfgs import LBFGS
 from cln.methods.lm import LM, DampedMethod
 from cln.methods.method import PASSES, Method
 from cln.networks.architecture import location_and_scale
+from cln.networks.mlp import MLP
 from cln.networks.objective import NetworkObjective, Problem
 from cln.training.trainer import StopRules, Trainer
 
@@ -28,8 +30,11 @@ _MOST_PATTERNS = 4096
 _MOST_WEIGHTS = 1000  # for working with a matrix of weights by weights
 _FEW_WEIGHTS = 150  # for fitting with that matrix, although the user's method avoids it
 _STEPS_A_METRIC = 10
+_FEW_STEPS, _MANY_STEPS = 100, 2000
+_MOST_WORK = 5e9  # steps * conditions^2 * (conditions + weights), beyond which an attempt must show promise
 _NEARLY_DEPENDENT = 1e-3  # about the least singular value of the conditions' unit gradients
 _FARTHEST = 2.0  # times the weights' length; a longer move that ignores the data is apt to saturate units
+_STEEP_SHARES = (0.15, 0.3, 0.5, 1.0)  # of the units or of the points, whichever are fewer
 _PENALTIES = (1e-2, 1.0, 1e2, 1e4)  # the weight of all conditions together over that of all the data
 
 # The cost of moving a weight at all, over the cost of what that typically does to the outputs on the data.
@@ -87,17 +92,31 @@ class Preparation:
         """
         if self.knowledge.met_by(weights):
             return weights
-        direct = self._restore(weights, _FITTED if fitted else _RANDOM, 100)
+        direct = self._restore(weights, _FITTED if fitted else _RANDOM, _FEW_STEPS)
         if direct.roomy and np.linalg.norm(direct.weights - weights) <= _FARTHEST * np.linalg.norm(weights):
             return direct.weights
         fitted_softly = self._penalised_fit(weights, _PENALTIES[:2] if direct.roomy else _PENALTIES)
-        indirect = self._restore(fitted_softly, _FITTED, 2000)
+        indirect = self._restore(fitted_softly, _FITTED, _MANY_STEPS)
         if indirect.status == MET:
             return indirect.weights
         if direct.status == UNFINISHED:
-            direct = self._restore(direct.weights, _RANDOM, 2000)
+            direct = self._restore(direct.weights, _RANDOM, _MANY_STEPS)
         fits = self._loss(direct.weights) < 2.0 * self._loss(indirect.weights) + 1e-4 * self._variation()
-        return direct.weights if direct.roomy or (direct.status == MET and fits) else indirect.weights
+        if direct.roomy or (direct.status == MET and fits):
+            return direct.weights
+        return self._steepened(indirect.weights)
+
+    def _steepened(self, weights: Floats) -> Floats:
+        """Weights that meet the conditions with steep units in place of redundant ones; failing that, `weights`."""
+        mlp, points = self.problem.architecture, self.knowledge.points
+        if not isinstance(mlp, MLP) or len(mlp.layers) == 2 or not len(points):
+            return weights
+        for count in sorted({math.ceil(share * min(mlp.layers[1], len(points))) for share in _STEEP_SHARES}):
+            with serial_blas():
+                steep = with_steep_units(mlp, weights, self.knowledge.limits, self.problem.X, points, count)
+            if (restored := self._restore(steep, _FITTED, _FEW_STEPS)).status == MET:
+                return restored.weights
+        return weights
 
     def _loss(self, weights: Floats) -> float:
         return evaluate_at(self._objective.evaluate, weights, np.empty(0))[0]
@@ -128,7 +147,8 @@ class Preparation:
         weights, vectors, status, slack = weights.copy(), np.empty((4, region.room.shape[1])), UNFINISHED, 0.0
         restore(region, metric, matrices, weights, slack, 0, vectors)  # so that compiling is not counted as training
         curvature = self._objective.curvature if self._small else None
-        for _ in range(0, most_steps, _STEPS_A_METRIC):
+        affordable, excess = _MOST_WORK / (len(gains) ** 2 * (len(gains) + n)), math.inf
+        for steps in range(0, most_steps, _STEPS_A_METRIC):
             if status != UNFINISHED or self.seconds >= self._max_seconds:
                 break
             started = time.perf_counter()
@@ -137,6 +157,9 @@ class Preparation:
             with serial_blas():
                 status, slack = restore(region, metric, matrices, weights, slack, _STEPS_A_METRIC, vectors)
             self.seconds += time.perf_counter() - started
+            before, excess = excess, math.log(max(np.abs(region.values[0]).max() / TOLERANCE, 1.0))
+            if steps > affordable and (before - excess) * (most_steps - steps) < excess * _STEPS_A_METRIC:
+                break  # at this pace the steps would run out
         # The basis leans toward the slacks as far as the conditions depend on one another.
         roomy = status == MET and np.abs(region.basis[: len(region.slacks), n:]).max() * _NEARLY_DEPENDENT < LEAST_SLACK
         return _Restored(weights, status, roomy)

@@ -100,14 +100,20 @@ def test_unscaled_data(noisy):
     assert np.abs(run.network.predict(stretched)[:, 0] - through.y).max() < 1e-8
 
 
-def test_many_points_along_an_edge_do_not_spoil_the_fit(noisy):
+@pytest.mark.parametrize("seed", range(2))
+def test_many_points_along_an_edge_are_met_and_do_not_spoil_the_fit(noisy, seed):
     X, y, _ = noisy
     edge = np.column_stack([np.linspace(-1, 1, 20), np.full(20, -1.0)])
-    run = cln.train(
-        cln.MLP([2, 20, 1]), X, y, constraints=[Through(edge, surface(edge), tolerance=1e-4)], max_epochs=100
-    )
-    assert np.abs(run.network.predict(edge)[:, 0] - surface(edge)).max() <= 1e-4 * y.std()
+    run = cln.train(cln.MLP([2, 20, 1]), X, y, constraints=[Through(edge, surface(edge))], max_epochs=50, seed=seed)
+    assert np.abs(run.network.predict(edge)[:, 0] - surface(edge)).max() <= 1e-8 * y.std()
     assert np.sqrt(2 * run.loss / len(y)) < 0.11
+
+
+def test_a_network_whose_units_are_dead_meets_points(noisy):
+    X, y, points = noisy
+    dead = cln.Network(cln.MLP([2, 20, 1]), np.zeros(81))
+    run = cln.train(dead, X, y, constraints=[Through(points, surface(points))], max_epochs=5)
+    assert np.abs(run.network.predict(points)[:, 0] - surface(points)).max() < 1e-8
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -48,7 +48,7 @@ def first_weight(wanted):
         (MLP, [Through([[0, 0], [1]], 1)], "X of Through"),
         (MLP, [Through(X, [1, 2])], "one for each of 40 points"),
         (MLP, [Through([0, 0], np.nan)], "NaN"),
-        (MLP, [Through(np.zeros((2001, 2)), 1)], "at most 2000 points"),
+        (MLP, [Through(np.zeros((501, 2)), 1)], "at most 500 points.*sample_weight"),
     ],
 )
 def test_impossible_knowledge(architecture, constraints, message):

@@ -50,6 +50,20 @@ def test_every_kind_holds_in_the_users_units_and_after_loading(hulls, tmp_path):
         assert np.diff(predict("flat", 10.0, [1999.5, 2000.5])[:, 1])[0] == pytest.approx(-0.7, abs=1e-6)
 
 
+def test_a_row_is_matched_by_its_names_and_a_gap_in_a_point_is_saved(hulls, tmp_path):
+    X, y = hulls[0].assign(hull=hulls[0].hull.where(hulls[0].index > 9)), hulls[1].drag
+    row = pd.Series({"load": 5e3, "speed": 20.0, "hull": "vee"})
+    model = cln.Regressor(constraints=[Through(row, 450), Through(X[9:11], [100, 200])], **QUICK).fit(X, y)
+    cln.save(model, tmp_path / "model.h5")
+    for each in (model, cln.load(tmp_path / "model.h5").fit(X, y)):
+        assert each.predict(pd.concat([X[9:11], row.to_frame().T])) == pytest.approx([100, 200, 450], abs=1e-5)
+
+
+def test_a_generator_is_refused_since_one_look_would_use_it_up(hulls):
+    with pytest.raises(TypeError, match="in a list"):
+        cln.Regressor(constraints=map(Monotone, ["speed"]), **QUICK).fit(hulls[0], hulls[1].drag)
+
+
 @pytest.mark.parametrize(("output", "sign"), [(None, 1), ("sinks", 1), ("floats", -1)])
 def test_a_probability_is_monotone_for_the_class_that_is_named(hulls, output, sign):
     X, _ = hulls
