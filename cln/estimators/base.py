@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from cln.constraints import Constraint, Monotone
 from cln.constraints.constraint import as_constraints, of_kind
 from cln.constraints.units import Units, position
-from cln.estimators.columns import Columns, as_table
+from cln.estimators.columns import Columns, as_table, unmasked
 from cln.estimators.fitted import Fitted
 from cln.estimators.recipe import Job, Recipe, suitable_method
 from cln.estimators.rows import Rows, Scaling, merged
@@ -85,15 +85,16 @@ class Estimator(Fitted, BaseEstimator):
         return self
 
     def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, continued: bool) -> None:
-        table = as_table(X)
+        table = as_table(X, continued and bool(self.columns_.categories))
         validate_data(self, X if hasattr(X, "columns") else table, y, reset=not continued, skip_check_array=True)
-        targets, weight = self._targets(y, _checked_weight(sample_weight, len(table)), continued)
+        targets, weight = self._targets(unmasked(y), _checked_weight(sample_weight, len(table)), continued)
         self.target_names_ = _given_names(y)
         if not (kept := weight > 0.0).any():
             raise ValueError("every row has a weight of zero")
-        table = table[kept]
+        table = table if kept.all() else table[kept]
         if not continued:
             self.columns_ = Columns.of(table, list(getattr(self, "feature_names_in_", range(table.shape[1]))))
+        _check_features(as_constraints(self.constraints), X)
         rows = merged(Rows(self.columns_.expand(table, warn=continued), targets[kept], weight[kept]))
         if not rows.X.shape[1]:
             raise ValueError("X has nothing to learn from: each of its labels occurs once only")
@@ -183,7 +184,7 @@ class Estimator(Fitted, BaseEstimator):
         """As elsewhere in scikit-learn, the columns must be in the order of training."""
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        table = as_table(X)
+        table = as_table(X, bool(self.columns_.categories))
         given = X.columns.tolist() if hasattr(X, "iloc") else list(getattr(X, "columns", range(table.shape[1])))
         if given != self.columns_.names:  # scikit-learn is slow to say that all is well
             validate_data(self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True)
@@ -254,7 +255,18 @@ def _checked_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:
     weight = checks.vector("sample_weight", given if given.ndim else np.full(n_rows, given), n_rows)
     if weight.min() < 0.0:
         raise ValueError("sample_weight must not be negative")
-    return weight
+    return np.ldexp(weight, -np.frexp(weight.max())[1])  # exactly the same ratios, in sums that cannot overflow
+
+
+def _check_features(constraints: Sequence[Constraint], X: Any) -> None:
+    """Only text counts as a column's name, so a number is a position."""
+    labels = list(getattr(X, "columns", ()))
+    for each in constraints:
+        if isinstance(key := getattr(each, "feature", None), Integral) and key in labels and labels.index(key) != key:
+            raise ValueError(
+                f"{each} could mean the column at that position, or the one with that number for a name: "
+                "give the columns names of text"
+            )
 
 
 def _given_names(y: Any) -> list[str]:

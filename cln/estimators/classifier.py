@@ -16,6 +16,8 @@ from cln.estimators.rows import Rows, Scaling
 from cln.kernels.compiler import Floats
 from cln.methods.method import Method
 
+MOST_CLASSES = 1000
+
 
 class Classifier(ClassifierMixin, FittedClassifier, Estimator):
     """Class probabilities from networks trained on cross-entropy. Parameters and attributes are as in `Regressor`.
@@ -78,6 +80,11 @@ class Classifier(ClassifierMixin, FittedClassifier, Estimator):
         if len(self.classes_) < 2:
             raise ValueError(f"y has only one class, {self.classes_.tolist()[0]!r}, so there is nothing to tell apart")
         codes = np.searchsorted(self.classes_, labels)
+        if len(self.classes_) > MOST_CLASSES:
+            raise ValueError(
+                f"y has {len(self.classes_):,} classes, and a Classifier takes at most {MOST_CLASSES:,}: "
+                "group the rare ones, or use a Regressor if they are quantities"
+            )
         flags = (codes[:, None] == np.arange(len(self.classes_))).astype(np.float64)
         if self.class_weight == "balanced":
             weight = np.divide(weight, np.bincount(codes, weight)[codes], out=np.zeros(len(codes)), where=weight > 0.0)
@@ -115,6 +122,7 @@ class Classifier(ClassifierMixin, FittedClassifier, Estimator):
 def _checked_labels(y: Any) -> np.ndarray:
     import pandas as pd
 
+    y = y.to_numpy() if isinstance(y, pd.Series) else y  # or nullable integers and booleans would become floats
     labels = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
     if (missing := pd.isna(labels)).any():
         raise ValueError(f"y contains NaN or None at row {np.nonzero(missing)[0][0]}: each row needs a label")

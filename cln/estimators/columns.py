@@ -9,51 +9,54 @@ from typing import Any
 
 import numpy as np
 
-from cln.kernels.compiler import Floats
+from cln.kernels.compiler import Floats, Integers
 from cln.storage.cells import holds_numbers
 from cln.storage.names import listed
 
 MOST_CATEGORIES = 200
 _FEW_CATEGORIES = 12
+_WAY_OUT = "turn it into numbers, or leave it out"
 
 
-def as_table(X: Any) -> Any:
-    """A float64 matrix, or a DataFrame if some column is not of a numeric type. NaN stays; infinity is refused."""
-    if _is_ready(X):
-        return X
+def as_table(X: Any, has_labels: bool = False) -> Any:
+    """A float64 matrix (rows, features), or a DataFrame if some column is not of a numeric type.
+
+    NaN stays; infinity is refused. has_labels: give a DataFrame anyway, as floats would change some labels.
+    """
+    if type(X) is np.ndarray and X.dtype.kind in "biuf" and X.ndim == 2 and X.size and not has_labels:
+        return _without_infinity(X.astype(np.float64, copy=False), range(X.shape[1]))
     import pandas as pd
 
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(np.float64), np.nan)
+    X = unmasked(X)
     if isinstance(X, list | tuple):
         X = np.array(X, object) if (array := np.asarray(X)).dtype.kind == "U" else array
-    if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim != 2:
-        X = _check_array(X, dtype=None, ensure_all_finite=False)
-    if isinstance(X, pd.DataFrame) or X.dtype.kind in "OUSTmM":
-        X = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
-        dtypes = X.dtypes.tolist()
-        for j, dtype in enumerate(dtypes):
-            if dtype.kind in "mM":
-                raise ValueError(f"column {X.columns[j]!r} has type {dtype}: turn it into numbers, or leave it out")
-            if dtype.kind == "c":
-                raise ValueError(f"Complex data not supported, in column {X.columns[j]!r}")
-        if X.size and any(dtype.kind not in "biuf" for dtype in dtypes):
-            return X
-        X = X.to_numpy(np.float64)
-    elif X.dtype.kind in "biuf":
-        X = X.astype(np.float64, copy=False)
-    return X if _is_ready(X) else _check_array(X, dtype=np.float64, ensure_all_finite="allow-nan")
+    if not isinstance(X, pd.DataFrame | np.ndarray) or X.ndim != 2 or not X.size:
+        from sklearn.utils import check_array
+
+        X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
+    frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
+    kinds = [dtype.kind for dtype in frame.dtypes.tolist()]
+    for j, kind in enumerate(kinds):
+        if kind in "mM":
+            raise ValueError(f"column {frame.columns[j]!r} has type {frame.dtypes.iloc[j]}: {_WAY_OUT}")
+        if kind == "c":
+            raise ValueError(f"Complex data not supported, in column {frame.columns[j]!r}")
+    if has_labels or not set(kinds) <= set("biuf"):
+        return frame
+    return _without_infinity(frame.to_numpy(np.float64), frame.columns)
 
 
-def _check_array(X: Any, **options: Any) -> Any:
-    from sklearn.utils import check_array  # ordinary tables do without
+def unmasked(values: Any) -> Any:
+    """With NaN for any masked values, which scikit-learn would take as present."""
+    if not isinstance(values, np.ma.MaskedArray) or not np.ma.is_masked(values):
+        return values
+    return np.ma.filled(values.astype(np.float64 if values.dtype.kind in "biuf" else object), np.nan)
 
-    return check_array(X, input_name="X", **options)
 
-
-def _is_ready(X: Any) -> bool:
-    """scikit-learn's own check takes several times as long as predicting a row."""
-    return type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2 and X.size > 0 and not np.isinf(X).any()
+def _without_infinity(numbers: Floats, names: Any) -> Floats:
+    if np.isinf(numbers).any():
+        raise ValueError(f"column {names[np.isinf(numbers).any(axis=0).argmax()]!r} contains infinity")
+    return numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +72,12 @@ class Columns:
 
     @classmethod
     def of(cls, table: Any, names: list[Any]) -> "Columns":
+        """What there is to learn in a table from `as_table`."""
         categories = {}
         if not isinstance(table, np.ndarray):
             for j, name in enumerate(names):
                 if _is_text(column := table.iloc[:, j], name):
-                    categories[j] = _worth_learning(_labels(column))
+                    categories[j] = _worth_learning(column, name)
         plain = cls(names, [], categories)
         missing = np.flatnonzero(np.isnan(plain.numbers(table)).any(axis=0))
         return cls(names, np.array(plain.numeric)[missing].tolist(), categories)
@@ -83,14 +87,19 @@ class Columns:
         """The positions of the columns that are not text."""
         return [j for j in range(len(self.names)) if j not in self.categories]
 
+    @property
+    def n_inputs(self) -> int:
+        """The matrix's width."""
+        return len(self.numeric) + len(self.gaps) + sum(map(len, self.categories.values()))
+
     def numbers(self, table: Any) -> Floats:
         """The numeric columns, (rows, numeric)."""
         if isinstance(table, np.ndarray):
-            return table[:, self.numeric] if self.categories else table
-        numbers = np.empty((len(table), len(self.numeric)))
+            return table
+        numbers = np.empty((len(self.numeric), len(table))).T
         for place, j in enumerate(self.numeric):
             numbers[:, place] = _numbers(table.iloc[:, j], self.names[j])
-        return numbers
+        return _without_infinity(numbers, [self.names[j] for j in self.numeric])
 
     def expand(self, table: Any, warn: bool = True) -> Floats:
         """(rows, inputs), with NaN for what is missing or was never seen."""
@@ -100,25 +109,26 @@ class Columns:
             if new := [self.names[j] for j in np.array(self.numeric)[missing] if j not in self.gaps]:
                 warnings.warn(
                     f"missing values in {listed(map(repr, new))}, which had none in training, are taken as the mean",
-                    stacklevel=4,
+                    stacklevel=6,
                 )
         if not self.gaps and not self.categories:
             return numbers
-        parts = [numbers, np.isnan(numbers[:, np.searchsorted(self.numeric, self.gaps)])]
-        parts += [self._flags(table, j, warn) for j in self.categories]
-        return np.hstack(parts, dtype=np.float64)
+        matrix, start = np.zeros((len(table), self.n_inputs)), len(self.numeric) + len(self.gaps)
+        matrix[:, :start] = np.hstack([numbers, np.isnan(numbers[:, np.searchsorted(self.numeric, self.gaps)])])
+        for j, learnt in self.categories.items():
+            flags, codes = matrix[:, start : (start := start + len(learnt))], self._codes(table.iloc[:, j], j, warn)
+            flags[codes < 0] = np.nan
+            flags[codes >= 0, codes[codes >= 0]] = 1.0
+        return matrix
 
-    def _flags(self, table: Any, j: int, warn: bool) -> Floats:
-        import pandas as pd
-
-        labels = _labels(pd.Series(table[:, j]) if isinstance(table, np.ndarray) else table.iloc[:, j])
-        codes = pd.Index(self.categories[j], dtype=object).get_indexer(labels)
-        flags = (codes[:, None] == np.arange(len(self.categories[j]))).astype(np.float64)
-        flags[codes < 0] = np.nan
-        if warn and self.categories[j] and (codes < 0).any():
-            unknown = listed(repr(label) if label else "a missing value" for label in dict.fromkeys(labels[codes < 0]))
-            warnings.warn(f"column {self.names[j]!r}: taking {unknown}, not learnt, as an average label", stacklevel=5)
-        return flags
+    def _codes(self, column: Any, j: int, warn: bool) -> Integers:
+        """Each row's place among the labels that were learnt, or -1."""
+        (codes, labels), places = _labels(column), {label: place for place, label in enumerate(self.categories[j])}
+        found = np.array([places.get(label, -1) for label in labels])[codes]
+        if warn and places and (found < 0).any():
+            unknown = listed(repr(labels[k]) if labels[k] else "a missing value" for k in np.unique(codes[found < 0]))
+            warnings.warn(f"column {self.names[j]!r}: taking {unknown}, not learnt, as an average label", stacklevel=7)
+        return found
 
     def to_tree(self) -> dict[str, Any]:
         categories = {str(j): np.array(labels, object) for j, labels in self.categories.items()}
@@ -134,39 +144,44 @@ def _is_text(column: Any, name: Any) -> bool:
     if column.dtype.kind in "biuf" or column.dtype.name == "category":
         return column.dtype.name == "category"
     values = column.dropna().tolist()
-    for value in values:
+    examples = dict(zip(map(type, values), values, strict=True)).values()  # one of each type
+    for value in examples:
         if not isinstance(value, str | bytes | Real | np.bool_):
             try:
                 float(value)
             except TypeError as error:
-                raise TypeError(f"column {name!r}: {error}") from None
-    if all(isinstance(value, bool | np.bool_) for value in values):
+                raise TypeError(f"column {name!r}: {error}; {_WAY_OUT}") from None
+    if all(isinstance(value, bool | np.bool_) for value in examples):
         return False
     return not holds_numbers([str(value).strip() for value in values])
 
 
 def _numbers(column: Any, name: Any) -> Floats:
     try:
-        numbers = column.to_numpy(object if column.dtype.kind == "O" else np.float64, na_value=np.nan).astype(float)
-    except ValueError as error:
+        return column.to_numpy(object if column.dtype.kind == "O" else np.float64, na_value=np.nan).astype(float)
+    except (TypeError, ValueError) as error:
         raise ValueError(
             f"column {name!r} holds numbers, but {error}: correct it, or fit with the type 'category' for labels"
         ) from None
-    if np.isinf(numbers).any():
-        raise ValueError(f"column {name!r} contains infinity")
-    return numbers
 
 
-def _labels(column: Any) -> np.ndarray:
-    """As text, with 2.0 the same label as 2, since one gap turns a column of integers into floats."""
+def _labels(column: Any) -> tuple[Integers, list[str]]:
+    """Each row's place in a list of labels. 2.0 is the label 2, since one gap turns integers into floats."""
     codes, values = column.factorize()
-    whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in values)
-    return np.array([*map(str, whole), ""], object)[codes]
+    whole = (int(value) if isinstance(value, float) and value.is_integer() else value for value in values.tolist())
+    return codes % (len(values) + 1), [*map(str, whole), ""]
 
 
-def _worth_learning(labels: np.ndarray) -> list[str]:
+def _worth_learning(column: Any, name: Any) -> list[str]:
     """Among many labels, one that occurs once only identifies its row."""
-    counts = Counter(labels)
-    common = sorted(counts, key=lambda label: (-counts[label], label))[:MOST_CATEGORIES]
-    kept = [label for label in common if counts[label] > 1 or len(counts) <= _FEW_CATEGORIES]
+    codes, labels = _labels(column)
+    counts = Counter(np.array(labels, object)[codes].tolist())
+    kept = [label for label, count in counts.items() if count > 1 or len(counts) <= _FEW_CATEGORIES]
+    if len(kept) > MOST_CATEGORIES:
+        warnings.warn(
+            f"column {name!r} has {len(kept)} repeated labels, and only the {MOST_CATEGORIES} commonest are learnt: "
+            "to use all, group them or turn them into numbers, as scikit-learn's TargetEncoder does",
+            stacklevel=5,
+        )
+        kept = sorted(kept, key=lambda label: (-counts[label], label))[:MOST_CATEGORIES]
     return sorted(kept, key=lambda label: (label.casefold(), label))

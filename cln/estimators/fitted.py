@@ -32,7 +32,7 @@ class Fitted:
             if absent := [name for name in self.columns_.names if name not in X.columns]:
                 raise ValueError(f"it has no column {absent[0]!r}")
             X = X[self.columns_.names]
-        if (table := as_table(X)).shape[1] != len(self.columns_.names):
+        if (table := as_table(X, bool(self.columns_.categories))).shape[1] != len(self.columns_.names):
             raise ValueError(f"it has {table.shape[1]} columns, not {len(self.columns_.names)}")
         return table
 

@@ -40,6 +40,8 @@ class Regressor(RegressorMixin, FittedRegressor, Estimator):
         return tags
 
     def _targets(self, y: Any, weight: Floats, continued: bool) -> tuple[Floats, Floats]:
+        if (given := np.asarray(y)).dtype.kind in "mM":
+            raise ValueError(f"y has type {given.dtype}: turn it into numbers")
         values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
         check_consistent_length(weight, values)
         targets = values.reshape(len(values), -1)

@@ -174,6 +174,31 @@ def test_a_column_of_names_is_not_learnt():
     assert same_weights(cln.Regressor(**QUICK).fit(named, y), cln.Regressor(**QUICK).fit(X, y))
 
 
+@pytest.mark.parametrize("labels", [[False, True], [2**60, 2**60 + 1]])
+def test_labels_that_floats_would_change_are_known_without_their_type(labels):
+    X = pd.DataFrame({"kind": labels * 10})
+    model = cln.Regressor(**QUICK).fit(X.astype("category"), [0, 1] * 10)
+    assert model.predict(X[:2]) == pytest.approx([0, 1], abs=0.01)
+
+
+def test_labels_that_are_left_out_are_reported():
+    X = pd.DataFrame({"town": [f"town {k % 201}x" for k in range(602)]})
+    with pytest.warns(UserWarning, match="201 repeated labels, and only the 200 commonest"):
+        model = cln.Regressor(**QUICK | {"max_epochs": 1}).fit(X, np.arange(602))
+    assert set(X.town) - set(model.columns_.categories[0]) == {"town 200x"}
+
+
+def test_only_the_ratios_of_weights_matter():
+    X, y = np.tile(XOR[0], (2, 1)), np.tile(XOR[1], 2)
+    assert same_weights(*(cln.Regressor(**QUICK).fit(X, y, np.full(8, each)) for each in (1.0, 1e308)))
+
+
+def test_targets_that_are_no_plain_numbers_are_refused():
+    for y, message in ((np.ma.masked_equal([0, 1, 2, 9], 9), "NaN"), (pd.date_range("2020", periods=4), "datetime")):
+        with pytest.raises(ValueError, match=message):
+            cln.Regressor(**QUICK).fit(XOR[0], y)
+
+
 def test_guarantees_survive_the_search_the_mean_and_a_file(tmp_path):
     X, y = mixed_table()
     known = [cln.Monotone("u", increasing=False), cln.Bounded(40.1, 70.3)]
@@ -196,7 +221,9 @@ def test_a_point_is_met_although_a_linear_model_would_suit_the_data():
 @pytest.mark.parametrize(
     ("X", "y", "settings", "message"),
     [
-        ([[0], [np.inf]], [0, 1], {}, "infinity"),
+        (pd.DataFrame({"a": 0, "b": [0, np.inf]}), [0, 1], {}, "column 'b' contains infinity"),
+        (np.zeros((3003, 1)), np.arange(3003) // 3, {}, "1,001 classes.*Regressor"),
+        (pd.DataFrame(np.eye(2), columns=[1, 2]), [0, 1], {"constraints": [cln.Monotone(1)]}, "names of text"),
         ([[0], [1]], ["a", None], {}, "NaN or None at row 1"),
         ([[0], [1]], ["a", "a"], {}, "only one class, 'a'"),
         (pd.DataFrame({"day": pd.date_range("2020", periods=2)}), [0, 1], {}, "column 'day' has type datetime"),
