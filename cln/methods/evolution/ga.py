@@ -156,5 +156,5 @@ class CanonicalGA(GA):
         n_geometry = architecture.n_inputs + 1
         if self.paper:
             return Order(weight_key(architecture, n_geometry), n_geometry, 0.0)
-        key = np.concatenate([geometry_key(architecture), n_geometry + np.arange(architecture.n_outputs)])
+        key = np.concatenate([geometry_key(architecture, n_geometry), n_geometry + np.arange(architecture.n_outputs)])
         return Order(key, n_geometry, MIRRORS[architecture.activation].sign if isinstance(architecture, MLP) else 0.0)

@@ -1,7 +1,5 @@
 """Comparing two networks up to symmetry."""
 
-import dataclasses
-
 import numpy as np
 
 from cln.kernels.compiler import Floats
@@ -9,8 +7,8 @@ from cln.networks import checks
 from cln.networks.mlp import MLP
 from cln.networks.network import Network
 from cln.networks.rbf import RBF
-from cln.networks.symmetry.layers import exact_sums, mirror, pack, reorder, unpack
-from cln.networks.symmetry.reduction import canonical, constant_units, merge, without_shift
+from cln.networks.symmetry.layers import add_to_biases, mirror, pack, reorder, resized, unpack
+from cln.networks.symmetry.reduction import merge, reduced, without_constants, without_shift
 
 
 def align(network: Network, reference: Network) -> Network:
@@ -19,25 +17,11 @@ def align(network: Network, reference: Network) -> Network:
     The function and the architecture do not change. Each hidden layer in turn, from the inputs up, is one linear
     assignment that minimises the squared distance between units' incoming and outgoing weights.
     """
-    from scipy.optimize import linear_sum_assignment
-
     architecture, layers = unpack("network", network)
     other, targets = unpack("reference", reference)
-    if type(architecture) is not type(other) or [each.shape for each in layers] != [each.shape for each in targets]:
+    if type(architecture) is not type(other) or _shapes(layers) != _shapes(targets):
         raise ValueError(f"network and reference must be of one kind and size, not {architecture} and {other}")
-    for index in range(len(layers) - 1):
-        pair, is_last = (layers[index], layers[index + 1]), index == len(layers) - 2
-        images = _mirror_images(architecture, *pair)
-        sides = (targets[index], targets[index + 1]), pair, images
-        wanted, *choices = (_traits(architecture, units, above, is_last) for units, above in sides)
-        size = max(np.abs(wanted).max(initial=0.0), np.abs(choices[0]).max(initial=0.0)) or 1.0
-        plain, mirrored = (_squared_distances(wanted / size, each / size) for each in choices)
-        places, order = linear_sum_assignment(np.minimum(plain, mirrored))
-        units, above = reorder(*pair, order)
-        terms = mirror(architecture, units, above, (mirrored < plain)[places, order])
-        above[:, 0] = exact_sums(above[:, :1], terms)
-        layers[index : index + 2] = units, above
-    return pack(architecture, layers)
+    return pack(architecture, _aligned(architecture, layers, targets))
 
 
 def equivalent(a: Network, b: Network, tol: float = 0.0) -> bool:
@@ -48,24 +32,50 @@ def equivalent(a: Network, b: Network, tol: float = 0.0) -> bool:
     """
     (architecture, first), (other, second) = unpack("a", a), unpack("b", b)
     tol = checks.number("tol", tol, low_allowed=True)
-    if _family(architecture) != _family(other):
+    if resized(architecture) != resized(other):
         return False
-    one, two = canonical(a), canonical(b)
-    if one.architecture == two.architecture and np.array_equal(one.weights, two.weights):
+    one, two = reduced(architecture, first), reduced(architecture, second)
+    if _shapes(one) == _shapes(two) and _distance(one, two) <= tol:
         return True
     if tol == 0.0 or len(first) != len(second):
         return False
-    for x, y in ((a, b), (one, two)):
-        if x.architecture == y.architecture and np.abs(align(x, y).weights - y.weights).max() <= tol:
+    for x, y in ((first, second), (one, two)):
+        if _may_align(x, y, tol) and _distance(_aligned(architecture, x, y), y) <= tol:
             return True
     return _halves_agree(architecture, _side_by_side(first, second), tol)
 
 
-def _family(architecture: MLP | RBF) -> MLP | RBF:
-    """The architecture without its hidden units."""
-    if isinstance(architecture, RBF):
-        return dataclasses.replace(architecture, n_units=0)
-    return dataclasses.replace(architecture, layers=[architecture.n_inputs, architecture.n_outputs])
+def _shapes(layers: list[Floats]) -> list[tuple[int, ...]]:
+    return [layer.shape for layer in layers]
+
+
+def _distance(first: list[Floats], second: list[Floats]) -> float:
+    return np.abs(np.concatenate(first, axis=None) - np.concatenate(second, axis=None)).max()
+
+
+def _may_align(first: list[Floats], second: list[Floats], tol: float) -> bool:
+    """A quick test that rules out most pairs: aligning leaves the sizes of the first layer's weights as they are."""
+    one, two = (np.sort(np.abs(layers[0]), axis=None) for layers in (first, second))
+    return _shapes(first) == _shapes(second) and bool((np.abs(one - two) <= tol).all())
+
+
+def _aligned(architecture: MLP | RBF, given: list[Floats], targets: list[Floats]) -> list[Floats]:
+    from scipy.optimize import linear_sum_assignment
+    from scipy.spatial.distance import cdist
+
+    layers = list(given)
+    for index in range(len(layers) - 1):
+        pair, is_last = layers[index : index + 2], index == len(layers) - 2
+        sides = targets[index : index + 2], pair, _mirror_images(architecture, *pair)
+        traits = np.concatenate([_traits(architecture, units, above, is_last) for units, above in sides])
+        traits /= np.abs(traits).max(initial=0.0) or 1.0  # so that squares do not overflow
+        count = len(pair[0])
+        distances = cdist(traits[:count], traits[count:], "sqeuclidean")
+        plain, mirrored = distances[:, :count], distances[:, count:]
+        places, order = linear_sum_assignment(np.minimum(plain, mirrored))
+        units, above = layers[index : index + 2] = reorder(pair[0], pair[1], order)
+        add_to_biases(above, mirror(architecture, units, above, mirrored[places, order] < plain[places, order]))
+    return layers
 
 
 def _mirror_images(architecture: MLP | RBF, units: Floats, above: Floats) -> tuple[Floats, Floats]:
@@ -81,13 +91,7 @@ def _traits(architecture: MLP | RBF, units: Floats, above: Floats, is_last: bool
         outgoing = np.sort(np.abs(outgoing), axis=0)
     elif architecture.output == "softmax":
         outgoing = outgoing - (outgoing / len(outgoing)).sum(axis=0)
-    return np.hstack([units, outgoing.T])
-
-
-def _squared_distances(rows: Floats, columns: Floats) -> Floats:
-    from scipy.spatial.distance import cdist
-
-    return cdist(rows, columns, "sqeuclidean")
+    return np.concatenate([units, outgoing.T], axis=1)
 
 
 def _side_by_side(first: list[Floats], second: list[Floats]) -> list[Floats]:
@@ -106,17 +110,15 @@ def _halves_agree(architecture: MLP | RBF, layers: list[Floats], tol: float) -> 
         images = _mirror_images(architecture, units, above)[0]
         leaders, flipped = np.arange(len(units)), np.zeros(len(units), bool)
         sizes = np.abs(units[:, 0])  # one number rules out most pairs
-        for unit in range(1, len(units)):
+        ranked = np.sort(sizes)
+        neighbours = ranked.searchsorted(sizes + 2 * tol, "right") - ranked.searchsorted(sizes - 2 * tol)
+        for unit in np.flatnonzero(neighbours > 1).tolist():
             earlier = np.flatnonzero((leaders[:unit] == np.arange(unit)) & (np.abs(sizes[:unit] - sizes[unit]) <= tol))
             gaps = np.abs(units[earlier, None] - np.stack([units[unit], images[unit]])).max(axis=2)
             if gaps.min(initial=np.inf) <= tol:
                 nearest, flipped[unit] = divmod(int(gaps.argmin()), 2)
                 leaders[unit] = earlier[nearest]
-        terms = mirror(architecture, units, above, flipped)
-        above[:, 0] = exact_sums(above[:, :1], terms)
-        units, above = merge(units, above, leaders)
-        constant, terms = constant_units(architecture, units, above, tol)
-        above[:, 0] = exact_sums(above[:, :1], terms)
-        units = reorder(units, above, np.flatnonzero(~constant))[1]
+        add_to_biases(above, mirror(architecture, units, above, flipped))
+        units = without_constants(architecture, *merge(units, above, leaders), [], tol)[1]
     first, second = np.split(units, 2)
     return bool(np.abs(without_shift(architecture, first) - without_shift(architecture, second)).max() <= tol)

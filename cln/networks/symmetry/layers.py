@@ -4,6 +4,7 @@ A layer has a row for each unit. The layer above has its biases in column 0, the
 """
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from cln.networks.network import Network
 from cln.networks.rbf import RBF
 
 Mask = NDArray[np.bool_]
+
+OVERFLOW = "the network's weights are so large that adding them up overflows"
 
 
 class Mirror(NamedTuple):
@@ -42,19 +45,21 @@ def unpack(name: str, network: Network) -> tuple[MLP | RBF, list[Floats]]:
 
 
 def pack(architecture: MLP | RBF, layers: list[Floats]) -> Network:
-    """A network like `architecture` but of these sizes, with no -0.0. Past an empty layer all is constant."""
+    """A network like `architecture` but of the sizes of these layers, with no -0.0."""
+    return Network(resized(architecture, *map(len, layers[:-1])), np.concatenate(layers, axis=None) + 0.0)
+
+
+@functools.lru_cache(256)
+def resized(architecture: MLP | RBF, *hidden: int) -> MLP | RBF:
+    """The architecture with hidden layers of these sizes, or with no hidden units."""
     if isinstance(architecture, RBF):
-        architecture = dataclasses.replace(architecture, n_units=len(layers[0]))
-    else:
-        if not all(map(len, layers)):
-            layers = [np.pad(layers[-1], [(0, 0), (0, architecture.n_inputs)])]
-        architecture = dataclasses.replace(architecture, layers=[architecture.n_inputs, *map(len, layers)])
-    return Network(architecture, np.concatenate(layers, axis=None) + 0.0)
+        return dataclasses.replace(architecture, n_units=sum(hidden))
+    return dataclasses.replace(architecture, layers=[architecture.n_inputs, *hidden, architecture.n_outputs])
 
 
-def geometry_key(architecture: MLP | RBF) -> Integers:
-    """The order in which the numbers of a first-layer unit are compared: centre then width, or weights then bias."""
-    return np.roll(np.arange(architecture.n_inputs + 1), -1 if isinstance(architecture, MLP) else 0)
+def geometry_key(architecture: MLP | RBF, row_size: int) -> Integers:
+    """The order in which the numbers of a unit's row are compared: centre then width, or weights then bias."""
+    return (np.arange(row_size) + isinstance(architecture, MLP)) % row_size
 
 
 def weight_key(architecture: MLP | RBF, row_size: int) -> Integers:
@@ -70,33 +75,32 @@ def row_order(keys: Floats) -> Integers:
 
 def reorder(units: Floats, above: Floats, order: Integers) -> tuple[Floats, Floats]:
     """Keep these units, in this order."""
-    return units[order], above[:, np.concatenate([[0], 1 + order])]
+    return units.take(order, axis=0), np.concatenate([above[:, :1], above[:, 1:].take(order, axis=1)], axis=1)
 
 
-def mirror(architecture: MLP | RBF, units: Floats, above: Floats, chosen: Mask) -> Floats:
-    """Replace the chosen units by their mirror images, in place. Return terms still to be added to the biases above."""
+def mirror(architecture: MLP | RBF, units: Floats, above: Floats, chosen: Mask) -> list[Floats]:
+    """Replace the chosen units by their mirror images, in place. Return terms for `add_to_biases`."""
+    signs = np.where(chosen, -1.0, 1.0)
     if isinstance(architecture, RBF):
-        units[chosen, -1] *= -1.0
-        return above[:, :0]
-    sign, offset = MIRRORS[architecture.activation]
-    outgoing = above[:, 1:]
-    terms = offset * outgoing[:, chosen]
-    units[chosen] *= -1.0
-    outgoing[:, chosen] *= sign
+        units[:, -1] *= signs
+        return []
+    (sign, offset), outgoing = MIRRORS[architecture.activation], above[:, 1:]
+    terms = [offset * outgoing[:, chosen]] if offset else []
+    units *= signs[:, None]
+    if sign < 0.0:
+        outgoing *= signs
     return terms
 
 
-def is_mirrored(architecture: MLP | RBF, units: Floats) -> Mask:
-    """Which units have a negative width, or a negative first non-zero number in (weights, bias)."""
-    if isinstance(architecture, RBF):
-        return units[:, -1] < 0.0
-    keys = np.roll(units, -1, axis=1)
-    return keys[np.arange(len(keys)), (keys != 0.0).argmax(axis=1)] < 0.0
+def add_to_biases(above: Floats, terms: list[Floats]) -> None:
+    """Add to each bias its row of each of these matrices, in place."""
+    if terms:
+        above[:, 0] = exact_sums(np.concatenate([above[:, :1], *terms], axis=1))
 
 
-def exact_sums(*terms: Floats) -> Floats:
-    """The sum of each row across these matrices, correctly rounded, so that the order of the terms cannot matter."""
+def exact_sums(terms: Floats) -> list[float]:
+    """The sum of each row, correctly rounded, so that the order of the terms cannot matter."""
     try:
-        return np.array([math.fsum(row) for row in np.hstack(terms).tolist()])
+        return [math.fsum(row) for row in terms.tolist()]
     except OverflowError:
-        raise ValueError("the network's weights are so large that adding them up overflows") from None
+        raise ValueError(OVERFLOW) from None
