@@ -24,6 +24,8 @@ def checked_coefficients(coefficients: ArrayLike) -> np.ndarray:
             f"coefficients must be a matrix, but have shape {given.shape}; "
             "a polynomial in z1 alone is one column, and a polynomial in z2 alone is one row"
         )
+    if np.ma.is_masked(coefficients):
+        raise ValueError("coefficients have masked values: fill them, with 0 for a missing term")
     if given.size == 0:
         raise ValueError("coefficients are empty")
     if np.iscomplexobj(given) and given.imag.any():
@@ -49,6 +51,8 @@ def checked_shapes(shapes: Iterable[Sequence[int]], f: np.ndarray) -> list[Shape
         raise ValueError(f"shapes must be pairs of integers such as [(2, 2), (3, 2)], not {shapes!r}") from None
     if not pairs or min(map(min, pairs)) < 1:
         raise ValueError(f"shapes must name one factor or more, each with a row and a column at least, not {pairs}")
+    if len(pairs) > 2 * MAX_DEGREE:
+        raise ValueError(f"shapes name {len(pairs)} factors, and the limit is {2 * MAX_DEGREE}: leave out 1x1 factors")
     rows, columns = product_shape(pairs)
     least = trimmed(f).shape
     if not (least[0] <= rows <= f.shape[0] and least[1] <= columns <= f.shape[1]):
@@ -64,5 +68,6 @@ def checked_shapes(shapes: Iterable[Sequence[int]], f: np.ndarray) -> list[Shape
 def _check_degrees(shape: Shape, subject: str) -> None:
     if max(shape) - 1 > MAX_DEGREE:
         raise ValueError(
-            f"{subject} degrees ({shape[0] - 1}, {shape[1] - 1}), and the limit is {MAX_DEGREE} in each variable"
+            f"{subject} degrees ({shape[0] - 1}, {shape[1] - 1}), and the limit is {MAX_DEGREE} in each variable: "
+            "divide out known factors first, or use a computer algebra system if the coefficients are exact"
         )

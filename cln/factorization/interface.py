@@ -26,7 +26,7 @@ from cln.factorization.search import LEAST_TOL, finest, least_splitting_tol
 from cln.factorization.shaped import nearest
 from cln.factorization.stable import SECTION, is_stable, nearest_stable
 from cln.kernels.blas_threads import serial_blas
-from cln.networks.checks import choice, whole
+from cln.networks.checks import choice, number, whole
 
 
 def factorize(
@@ -54,8 +54,7 @@ def factorize(
     """
     choice("method", method, ("auto", "constrained"))
     seed = whole("seed", seed, least=0)
-    if not 0 <= tol < 1:
-        raise ValueError(f"tol is a relative error, so it must be at least 0 and less than 1, not {tol}")
+    tol = number("tol, a relative error,", tol, high=1.0, low_allowed=True)
     if stable and method == "constrained":
         raise ValueError("stable=True needs method='auto': the constrained method does not guarantee stability")
     given = checked_coefficients(coefficients)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from cln.kernels.polynomial import multiply
 
 LEAST_TOL = 1e-14  # rounding alone would exceed less
 ATTEMPTS = 3  # starts of each kind that are polished before a factor is left whole
+_SMALL = 36  # coefficients; above this, Ruppert's matrix costs enough for a shortcut to be worth trying
 
 
 def finest(target: np.ndarray, tol: float) -> Fit:
@@ -47,7 +49,7 @@ def least_splitting_tol(target: np.ndarray) -> float | None:
     tol = max(tol, LEAST_TOL)
     # What a search tries depends on its tolerance, so the answer is checked by the same steps.
     while (tol := _rounded_up(tol)) < 1:
-        if any(fit.error <= tol for fit, _ in _Search(target, tol, seek_repeats=True).attempts([target], 0)):
+        if any(each.fit.error <= tol for each in _Search(target, tol, seek_repeats=True).attempts([target], 0)):
             return tol
         tol *= 1.25
     return None
@@ -80,6 +82,18 @@ def _by_roots(f: np.ndarray) -> list[Fit]:
     return [rescaled(f, factors)] if len(factors) > 1 else []
 
 
+def _by_variable(f: np.ndarray) -> Fit:
+    """The nearest product of a polynomial in z1 and one in z2."""
+    left, values, right = np.linalg.svd(f, full_matrices=False)
+    return measure(f, [left[:, :1] * values[0], right[:1].copy()])
+
+
+class _Attempt(NamedTuple):
+    fit: Fit
+    place: int  # of the factor that was split
+    repeated: bool  # whether the split assumes a repeated factor
+
+
 class _Search:
     def __init__(self, target: np.ndarray, tol: float, seek_repeats: bool) -> None:
         self.target, self.tol, self.seek_repeats = target, tol, seek_repeats
@@ -89,33 +103,51 @@ class _Search:
         self.most_factors = sum(target.shape) - 2
 
     def run(self) -> Fit:
-        fit = Fit([self.target], 0.0)
-        misses: list[Fit] = []
-        settled = 0
-        while settled < len(fit.factors) < self.most_factors:
-            for attempt, repeated in self.attempts(fit.factors, settled):
-                if attempt.error <= self.tol:
-                    fit, misses = attempt, []
-                    self.found_repeats |= repeated
-                    break
-                misses.append(attempt)
-            else:
-                settled += 1
-        if self.found_repeats:
-            fit = polish(self.target, fit.factors)
-        if fit.error <= EXACT or not misses:
-            return fit
-        return closest([fit, *self._rejoined(closest(misses), len(fit.factors))])
+        fit, misses = self._split_on(Fit([self.target], 0.0))
+        while fit.error > EXACT and misses:
+            rejoined = closest([fit, *self._rejoined(closest(misses), len(fit.factors))])
+            if rejoined.error > 0.99 * fit.error:
+                return rejoined
+            fit, misses = self._split_on(rejoined)  # that may have undone a false split, which blocked true ones
+        return fit
 
-    def attempts(self, factors: list[np.ndarray], index: int) -> Iterator[tuple[Fit, bool]]:
-        """The factors with the one at `index` split in promising ways, and whether each way assumes a repeat."""
-        for starts, repeated in self.starts(factors[index]):
+    def _split_on(self, fit: Fit) -> tuple[Fit, list[Fit]]:
+        """The fit split for as long as it stays within tol, and the finer splits that did not."""
+        place = 0
+        misses: list[_Attempt] = []
+        while len(fit.factors) < self.most_factors:
+            chosen, misses = self._next_split(fit, place)
+            if chosen is None:
+                break
+            fit, place, misses = chosen.fit, chosen.place, []
+            self.found_repeats |= chosen.repeated
+        return polish(self.target, fit.factors) if self.found_repeats else fit, [miss.fit for miss in misses]
+
+    def _next_split(self, fit: Fit, first: int) -> tuple[_Attempt | None, list[_Attempt]]:
+        """A split of one factor that fits, if any is found, and the other attempts. Those before `first` have failed."""
+        places = list(range(first, len(fit.factors)))
+        if fit.error > EXACT:  # polishing has moved them since
+            places += range(first)
+        # A false split can fit too, and leave no room for true ones. So one that costs much must be the best of all.
+        cheap = min(self.tol, max(0.5 * self.tol, 1.1 * fit.error))
+        others = []
+        for place in places:
+            for attempt in self.attempts(fit.factors, place):
+                if attempt.fit.error <= (self.tol if attempt.repeated or self.found_repeats else cheap):
+                    return attempt, others
+                others.append(attempt)
+        fitting = [attempt for attempt in others if attempt.fit.error <= self.tol]
+        return min(fitting, key=lambda attempt: attempt.fit.error, default=None), others
+
+    def attempts(self, factors: list[np.ndarray], place: int) -> Iterator[_Attempt]:
+        """The factors with the one at `place` split in promising ways."""
+        for starts, repeated in self.starts(factors[place]):
             # Equal factors drift apart by the square root of the noise if they are polished to the end.
             goal = self.tol if repeated or self.found_repeats else ROUNDING
             for start in _best(starts):
                 if start.error <= 10 * self.reach:
-                    split = factors[:index] + start.factors + factors[index + 1 :]
-                    yield polish(self.target, split, goal, to_beat=self.tol), repeated
+                    split = factors[:place] + start.factors + factors[place + 1 :]
+                    yield _Attempt(polish(self.target, split, goal, to_beat=self.tol), place, repeated)
 
     def starts(self, f: np.ndarray) -> Iterator[tuple[list[Fit], bool]]:
         """Each kind of split of f, and whether it assumes a repeated factor."""
@@ -126,6 +158,8 @@ class _Search:
                 yield repeated_splits(f, self.reach), True
             yield _by_roots(f), False
             return
+        if f.size > _SMALL and (separated := _by_variable(f)).error <= self.tol:
+            yield [separated], False
         ruppert = Ruppert(f)
         reach = self.reach
         if f is self.target:

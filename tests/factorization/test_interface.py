@@ -21,6 +21,7 @@ from tests.factorization.planted import TABLE_5
         (np.ones((2, 2, 2)), "matrix"),
         ([[]], "empty"),
         ([[1j, 1]], "complex"),
+        (np.ma.masked_equal([[1, 2]], 2), "masked"),
         ([["one", "two"]], "real numbers"),
         (np.ones((34, 2)), r"degrees \(33, 1\), and the limit is 32"),
     ],
@@ -44,6 +45,8 @@ def test_bad_coefficients(coefficients, cause):
         ({"method": "newton"}, "method"),
         ({"tol": -1}, "tol"),
         ({"tol": np.nan}, "tol"),
+        ({"tol": "1e-3"}, "tol"),
+        ({"shapes": [(1, 1)] * 64 + [(3, 3)]}, "65 factors"),
         ({"seed": -1}, "seed"),
     ],
 )

@@ -153,3 +153,16 @@ def test_tolerance_chooses_the_number_of_factors_and_error_breaks_ties():
     rivals = [[(2, 1), (2, 3)], [(1, 2), (3, 2)], [(2, 2), (2, 2)]]
     least = min(factorize(coefficients, shapes).error for shapes in rivals)
     assert factorize(coefficients, tol=7e-7).error == pytest.approx(least, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", [8, 12, 16, 17])
+def test_a_false_split_of_a_noisy_product_does_not_block_the_true_ones(seed):
+    rng = np.random.default_rng([8, seed])
+    found = factorize(with_noise(expand(rng.standard_normal((8, 2, 2))), 1e-3, rng), tol=2e-3)
+    assert len(found.factors) >= 8 and found.error <= 2e-3
+
+
+def test_a_large_separable_polynomial_needs_no_null_space(monkeypatch):
+    monkeypatch.setattr("cln.factorization.search.Ruppert", None)
+    found = factorize(np.outer(np.poly(np.linspace(-2, 3, 7)), np.poly(np.linspace(-3, 1.5, 6))))
+    assert found.shapes == [(1, 2)] * 6 + [(2, 1)] * 7 and found.error < 1e-12
