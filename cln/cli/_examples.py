@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from cln.cli._reading import reading_options
-from cln.storage.names import find_columns, listed
+from cln.storage.cells import DATE
+from cln.storage.names import counted, find_columns, listed
 from cln.storage.tables import read_table
 
 logger = logging.getLogger("cln")
@@ -54,7 +55,8 @@ def _with_targets(table: pd.DataFrame, targets: list[str], path: str) -> pd.Data
         raise ValueError(f"{path}: no row has a value of {' and '.join(map(repr, targets))}")
     if lacking.any():
         lines = table.index[lacking]
-        logger.warning("Leaving out %s with no target, at line %s", counted(len(lines), "row"), listed(lines))
+        hint = "" if table[targets[0]].dtype.kind == "f" else " (if NA is a label, --text keeps it)"
+        logger.warning("Leaving out %s with no target, at line %s%s", counted(len(lines), "row"), listed(lines), hint)
     return table[~lacking]
 
 
@@ -65,10 +67,10 @@ def _targets(y: pd.DataFrame, task: str | None) -> tuple[Any, bool]:
     if text and task == "regression":
         raise ValueError(f"regression needs numbers, and {name!r} holds labels such as {y[name].iloc[0]!r}")
     column = y[name]
-    n_values, whole = column.nunique(), not text and bool(((column % 1 == 0) & (column.abs() < 2**53)).all())
+    n_values, whole = column.nunique(), not text and _are_whole(column) and column.abs().max() < 2**53
     are_codes = whole and (n_values == 2 or _CLASSES.search(_words(name)))
     if len(y.columns) > 1 or task == "regression" or not (text or task or are_codes):
-        few = task is None and whole and n_values <= 20 and len(y.columns) == 1
+        few = task is None and whole and 2 < n_values <= 20 and len(y.columns) == 1
         hint = f" (if its {n_values} whole numbers name classes, pass --task classification)" if few else ""
         print(f"Task: regression of {listed(map(repr, y.columns))}{hint}")
         return column if len(y.columns) == 1 else y, False
@@ -102,11 +104,14 @@ def _why_useless(name: str, column: pd.Series, alone: bool) -> str | None:
     if values.empty:
         return "it is empty"
     words = _words(name)
-    is_text, distinct = values.dtype.kind != "f", values.nunique()
-    if not is_text and not (values % 1 == 0).all():
+    is_text = values.dtype.kind != "f"
+    if not is_text and not _are_whole(values):
         return None
+    if is_text and all(map(DATE.fullmatch, values.iloc[:_ROWS_TO_TELL])):
+        return "it holds dates, which must be given as numbers, such as days, to be learnt as a quantity"
     if _ALWAYS_IDENTIFIER.search(words):
         return "its name marks it as an identifier"
+    distinct = values.nunique()
     if len(values) < _ROWS_TO_TELL or distinct <= (0.5 if is_text else 0.9) * len(values):
         return None
     if is_text:
@@ -117,9 +122,10 @@ def _why_useless(name: str, column: pd.Series, alone: bool) -> str | None:
     return "it seems to number the rows" if counts_rows and not alone and not _STEPPED_QUANTITY.search(words) else None
 
 
+def _are_whole(column: pd.Series) -> bool:
+    values = column.to_numpy()
+    return bool((values == np.floor(values)).all())
+
+
 def _words(name: str) -> str:
     return re.sub(r"[\s_.:()\[\]-]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)).strip().casefold()
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}" if count == 1 else f"{count} {noun}{'es' if noun.endswith('s') else 's'}"

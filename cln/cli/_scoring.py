@@ -9,7 +9,8 @@ from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.metrics import log_loss, r2_score, root_mean_squared_error
 
-from cln.cli._examples import Examples, counted
+from cln.cli._examples import Examples
+from cln.storage.names import counted
 
 _PARTS = 5
 _ENOUGH_HELD_OUT = 100
@@ -31,7 +32,7 @@ def hold_out(model: Any, examples: Examples, seed: int) -> HeldOut | None:
     results: list[tuple[np.ndarray, ...]] = []
     for part in range(parts.max() + 1):
         held = parts == part
-        if len(np.unique(actual[~held], axis=0)) < 2 and examples.classify:
+        if examples.classify and y[~held].nunique() < 2:
             continue
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about labels and gaps that only this part has
@@ -43,12 +44,19 @@ def hold_out(model: Any, examples: Examples, seed: int) -> HeldOut | None:
                 known = np.searchsorted(model.classes_, fitted.classes_)
                 both[:, :, known] = fitted.predict_proba(X[held]), linear.predict_proba(unseen)
             else:
-                linear = RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=True).fit(seen, y[~held])
-                both = np.reshape([fitted.predict(X[held]), linear.predict(unseen)], (2, held.sum(), -1))
+                size = _size(actual)
+                linear = RidgeCV(np.logspace(-4, 4, 17), alpha_per_target=True).fit(seen, actual[~held] / size)
+                shape = actual[held].shape
+                both = np.array([fitted.predict(X[held]).reshape(shape), linear.predict(unseen).reshape(shape) * size])
         results.append((actual[held], *both))
         if sum(len(result[0]) for result in results) >= _ENOUGH_HELD_OUT:
             break
     return HeldOut(*map(np.vstack, zip(*results, strict=True))) if results else None
+
+
+def _size(values: np.ndarray) -> Any:
+    """A unit for each column, in which its squares neither overflow nor vanish."""
+    return np.where(values.any(axis=0), np.abs(values).max(axis=0), 1.0)
 
 
 def _parts(examples: Examples, seed: int) -> np.ndarray:
@@ -68,16 +76,18 @@ def summary(held: HeldOut | None, examples: Examples) -> str:
     if held is None:
         return "There are too few different rows for a held-out score."
     rows = {}
-    both = held.predicted, held.baseline
     if examples.classify:
+        both = held.predicted, held.baseline
         truth, classes = held.actual.argmax(axis=1), range(held.actual.shape[1])
         rows["accuracy"] = [np.mean(each.argmax(axis=1) == truth) for each in both]
         rows["log loss"] = [log_loss(truth, each, labels=classes) for each in both]
     else:
         for k, name in enumerate(examples.targets):
             suffix = f" of {name}" if len(examples.targets) > 1 else ""
-            for measure, score in (("RMSE", root_mean_squared_error), ("R2", r2_score)):
-                rows[measure + suffix] = [score(held.actual[:, k], each[:, k]) for each in both]
+            size = _size(held.actual[:, k])
+            actual, *predictions = (each[:, k] / size for each in held)
+            rows[f"RMSE{suffix}"] = [size * root_mean_squared_error(actual, each) for each in predictions]
+            rows[f"R2{suffix}"] = [r2_score(actual, each) for each in predictions]
     width = max(map(len, rows))
     lines = [f"Held-out score, on {counted(len(held.actual), 'row')} predicted by a fit that never saw them:"]
     lines.append(f"  {'':{width}}  {'cln':>10}  {'linear baseline':>15}")

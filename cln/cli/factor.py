@@ -3,9 +3,10 @@
 import argparse
 import re
 
+from cln.storage.names import counted
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """Declare the command's arguments."""
     parser.add_argument(
         "coefficients", help="a table of numbers; row i, column j multiplies z1^i z2^j, counting from 0"
     )
@@ -19,14 +20,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    """Print the factors and their error."""
     from cln.factorization import factorize, splitting_tolerance
     from cln.storage.tables import read_matrix
 
     coefficients = read_matrix(args.coefficients)
     result = factorize(coefficients, args.shapes, args.tol, args.method, args.stable, args.seed)
     count = len(result.factors)
-    print(f"{count} factor{'s' if count > 1 else ''}, relative error {result.error:.3g}")
+    print(f"{counted(count, 'factor')}, relative error {result.error:.3g}")
     for number, factor in enumerate(result.factors, 1):
         print(f"\nfactor {number} ({factor.shape[0]}x{factor.shape[1]})")
         cells = [[f"{value:.12g}" for value in row] for row in factor]

@@ -1,9 +1,11 @@
 """Fit a model to a table, score it on held-out rows, and save it."""
 
 import argparse
+import re
 from typing import Any
 
 from cln.cli._reading import add_reading_arguments
+from cln.storage.names import counted, find_columns
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     columns(known, "--increasing", "the prediction never falls as these grow")
     columns(known, "--decreasing", "the prediction never rises as these grow")
     known.add_argument("--bounds", nargs=2, type=bound, metavar=("LOW", "HIGH"), help="either may be 'none'")
+    parser._negative_number_matcher = re.compile(r"-\.?\d")  # argparse takes -1e3 for an option
     model = parser.add_argument_group("the model")
     model.add_argument("--hidden", nargs="+", type=int, default=[50], metavar="N", help="units by layer (default: 50)")
     model.add_argument("--method", default="auto", help="a training method, such as lm or aleco (default: auto)")
@@ -37,14 +40,16 @@ def bound(text: str) -> float | None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from cln.cli._examples import counted, read_examples
     from cln.cli._files import check_outputs
+
+    check_outputs([args.plot, args.onnx], inputs=[args.table], model=args.out)
+    from cln.cli._examples import read_examples
+
+    examples = read_examples(args)  # a fault in the table is reported before scikit-learn has loaded
     from cln.cli._scoring import hold_out, summary
     from cln.estimators import Classifier, Regressor
     from cln.persistence import save
 
-    check_outputs([args.out, args.plot, args.onnx], inputs=[args.table])
-    examples = read_examples(args)
     if args.plot:
         from cln.cli._plot import draw, picture_format
 
@@ -57,13 +62,13 @@ def run(args: argparse.Namespace) -> None:
     kind = Classifier if examples.classify else Regressor
     model = kind(tuple(args.hidden), "tanh", _constraints(args, examples), args.seed, args.jobs, method=args.method)
     model.fit(examples.X, examples.y)
-    print(f"Model: {_described(model)}")
-    for constraint in model.constraints:
-        print(f"Guaranteed: {constraint}")
     if args.out:
         save(model, args.out)
     if args.onnx:
         model.to_onnx(args.onnx)
+    print(f"Model: {_described(model)}")
+    for constraint in model.constraints:
+        print(f"Guaranteed: {constraint}")
     saved = " and ".join(filter(None, [args.out, args.onnx]))
     print(f"Saved: {saved}" if saved else "Not saved: pass --out FILE to keep the model", flush=True)
     held = hold_out(model, examples, args.seed)
@@ -74,8 +79,6 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _described(model: Any) -> str:
-    from cln.cli._examples import counted
-
     choice, parts = model.choice_, []
     if n_hidden := len(model.networks_) - choice.n_linear:
         shape = "-".join(map(str, model.networks_[0].architecture.layers))
@@ -87,7 +90,6 @@ def _described(model: Any) -> str:
 
 def _constraints(args: argparse.Namespace, examples: Any) -> tuple[Any, ...]:
     from cln.constraints import Bounded, Monotone
-    from cln.storage.names import find_columns
 
     outputs = examples.targets if len(examples.targets) > 1 else [None]
     if examples.classify and (args.increasing or args.decreasing or args.bounds):

@@ -1,10 +1,14 @@
 """Predict each row of a table with a fitted model."""
 
 import argparse
+import logging
 import sys
 from typing import Any
 
 from cln.cli._reading import add_reading_arguments, reading_options
+from cln.storage.names import listed
+
+logger = logging.getLogger("cln")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +29,11 @@ def run(args: argparse.Namespace) -> None:
     model = load_predictor(args.model)
     if args.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"--probabilities needs a classifier, and {args.model} holds a regressor")
-    columns = _predictions(model, _inputs(model, args), args.probabilities)
+    table = _inputs(model, args)
+    if len(skipped := table.index[:-1][table.index.diff()[1:] > 1] + 1):
+        logger.warning("No prediction for line %s: empty, or part of the row above", listed(skipped))
+    X = table if hasattr(model, "feature_names_in_") else table.to_numpy()
+    columns = _predictions(model, X, args.probabilities)
     if args.out is None:
         write_table(sys.stdout, columns)
         return
@@ -45,11 +53,11 @@ def _inputs(model: Any, args: argparse.Namespace) -> Any:
                 f"{args.model} was fitted without column names, so {args.table} must have exactly its "
                 f"{len(names)} columns, in order, not {table.shape[1]}"
             )
-        return table.to_numpy()
+        return table
     text, numbers = [names[j] for j in categories], [names[j] for j in model.columns_.numeric]
     table = read_table(args.table, columns=names, text=text, numbers=numbers, **reading_options(args))
     for j, learnt in categories.items():
-        table[names[j]] = as_learnt(table[names[j]].tolist(), learnt)
+        table[names[j]] = table[names[j]].map(as_learnt(table[names[j]].dropna().unique(), learnt))
     return table
 
 

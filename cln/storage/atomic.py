@@ -11,12 +11,12 @@ PathLike = str | os.PathLike[str]
 
 def check_writable(path: PathLike) -> None:
     """Raise now the error that writing `path` would raise after the work is done."""
-    target = Path(path).resolve()
+    target, folder = Path(path), Path(path).resolve().parent
     if target.is_dir():
         raise IsADirectoryError(f"cannot write {path}: it is a folder")
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
-    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+    if not folder.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: the folder {folder} does not exist")
+    if not (_is_stream(target) or os.access(folder, os.W_OK)) or (target.exists() and not os.access(path, os.W_OK)):
         raise PermissionError(f"cannot write {path}: permission denied")
 
 
@@ -25,11 +25,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
     """Yield a path beside `path` to write; on success it is synced and renamed onto `path`."""
     check_writable(path)
     target = Path(path).resolve()
-    if target.exists() and not target.is_file():  # a pipe or a device cannot be renamed over
-        yield Path(path)
-        return
-    aside = target.with_name(f".{target.name}.{uuid.uuid4().hex[:12]}.tmp")
+    aside = target.with_name(f".{target.name[:50]}.{uuid.uuid4().hex[:12]}.tmp")
     try:
+        if _is_stream(Path(path)):
+            yield Path(path)
+            return
         aside.touch()
         if target.exists():
             aside.chmod(target.stat().st_mode)
@@ -37,5 +37,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
         with aside.open("r+b") as written:
             os.fsync(written.fileno())
         aside.replace(target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(aside)):  # a full disk names no file
+            error.filename = os.fspath(path)
+        raise
     finally:
         aside.unlink(missing_ok=True)
+
+
+def _is_stream(path: Path) -> bool:
+    """A pipe or a device, which cannot be renamed over."""
+    return path.exists() and not path.is_file()

@@ -16,7 +16,7 @@ logger = logging.getLogger("cln")
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "?"})
 # These are real labels in a column of text, but can only mean "no value" among numbers.
-_MISSING_NUMBER = frozenset(marker.casefold() for marker in MISSING) | {"none", "n.a."}
+_MISSING_NUMBER = frozenset(marker.casefold() for marker in MISSING) | {"none", "n.a.", "-nan", "#na"}
 _ENOUGH_TO_JUDGE = 1000
 
 _PLAIN = {mark: re.compile(rf"[-+]?(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?") for mark in ".,"}
@@ -115,12 +115,15 @@ def to_numbers(cells: Cells, likely_mark: str | None, stated_mark: str | None = 
 
 
 def to_labels(cells: Cells, name: str, as_written: bool) -> np.ndarray:
-    """The column as an object array, None where missing. Spellings of one word become its commonest."""
-    texts = [unicodedata.normalize("NFC", cell) for cell in cells.texts]
-    changes: dict[str, str | None] = dict.fromkeys(MISSING)
+    """The column as an object array, None where missing.
+
+    Unless it is to stay `as_written`, spellings of one word become its commonest, and NA and the like are missing.
+    """
+    texts = list(map(_label, cells.texts))
+    changes: dict[str, str | None] = dict.fromkeys([""] if as_written else MISSING)
     spellings: dict[str, str] = {}
     for cell, _ in [] if as_written else cells.commonest.most_common():
-        label = unicodedata.normalize("NFC", cell)
+        label = _label(cell)
         if label in MISSING or (usual := spellings.setdefault(fold(label), label)) == label:
             continue
         if _case_may_matter(label, usual):
@@ -133,16 +136,24 @@ def to_labels(cells: Cells, name: str, as_written: bool) -> np.ndarray:
     return np.array(list(map(changes.get, texts, texts)), object)[cells.codes]
 
 
-def as_learnt(labels: Sequence[object], learnt: Sequence[str]) -> list[object]:
-    """`labels`, with each other spelling of exactly one of `learnt` replaced by it."""
+def as_learnt(labels: Iterable[str], learnt: Sequence[str]) -> dict[str, str | None]:
+    """What each label stands for: the only one of `learnt` that it spells, or None if it is missing, or else itself."""
     spellings: dict[str, list[str]] = {}
     for label in learnt:
         spellings.setdefault(fold(label), []).append(label)
-    usual: dict[object, str] = {}
-    for other in set(labels) - set(learnt):
-        if isinstance(other, str) and len(matches := spellings.get(fold(other), [])) == 1:
-            usual[other] = other if _case_may_matter(other, matches[0]) else matches[0]
-    return [usual.get(label, label) for label in labels]
+
+    def meaning(label: str) -> str | None:
+        if label in MISSING and label not in learnt:
+            return None
+        matches = spellings.get(fold(label), [])
+        return matches[0] if len(matches) == 1 and not _case_may_matter(label, matches[0]) else label
+
+    return {label: meaning(label) for label in labels}
+
+
+def _label(cell: str) -> str:
+    """Fixed-width exports pad with NUL, which HDF5 cannot store."""
+    return unicodedata.normalize("NFC", cell.replace("\0", ""))
 
 
 def _to_number(cell: str, mark: str | None, grouping_is_clear: bool) -> float:

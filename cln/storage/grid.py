@@ -5,6 +5,7 @@ import numpy as np
 from cln.kernels.delimited import OPEN_QUOTE, PADDING, count_lines, number_distinct, read_numbers, split
 from cln.storage.cells import Cells
 from cln.storage.layout import Row
+from cln.storage.names import counted
 
 
 class Grid:
@@ -16,15 +17,15 @@ class Grid:
     def __init__(self, text: bytearray, separator: str, model: Row) -> None:
         text += PADDING
         self._text, self._bytes = text, np.frombuffer(text, np.uint8)
-        first_line = model.last_line + 1
+        self.width, first_line = len(model.cells), model.last_line + 1
         fewest = max(j + 1 for j, cell in enumerate(model.cells) if cell)
         room = min(count_lines(self._bytes), len(text) // fewest) + 1
-        edges, lines = np.empty((room, len(model.cells) + 1), np.uint32), np.empty(room, np.int64)
+        edges, lines = np.empty((room, self.width + 1), np.uint32), np.empty(room, np.int64)
         n_rows, n_cells = split(self._bytes, ord(separator), fewest, edges, lines)
         if n_cells == OPEN_QUOTE:
             raise ValueError(f"line {first_line + lines[n_rows]}: a quote is not closed")
         if n_cells:
-            cells = "1 cell" if n_cells == 1 else f"{n_cells} cells"
+            cells = counted(n_cells, "cell")
             raise ValueError(f"line {first_line + lines[n_rows]} has {cells}, but line {model.line} has {fewest}")
         self._edges, self.lines = edges[:n_rows], lines[:n_rows]
         self.lines += first_line

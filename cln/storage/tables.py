@@ -33,6 +33,7 @@ MOST_COLUMNS = 20_000
 _WAY_OUT = "load it with NumPy or pandas, and pass the arrays to cln.Regressor, cln.Classifier or cln.train"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _SUMMARY_ROW = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?]|#+[,;\t])")  # not a spreadsheet's #DIV/0! or ###
 _AT_ONCE = 1 << 16
 
 
@@ -65,7 +66,7 @@ def read_table(
         _check_width(lines, above)
         separator = _separator(separator) or find_separator(lines[above:], header_line != 0)
         header = _header(lines, separator, header_line)
-        names = _column_names(header)
+        names = [" ".join(cell.replace("\0", "").split()) or f"unnamed {j + 1}" for j, cell in enumerate(header.cells)]
         is_text = dict.fromkeys(find_columns(numbers, names, "it"), False)
         is_text |= dict.fromkeys(find_columns(text, names, "it"), True)
         if columns is None:
@@ -74,6 +75,7 @@ def read_table(
         else:
             columns = list(columns)
             chosen = dict(zip(find_columns(columns, names, "it"), columns, strict=True))
+        _refuse_repeated([name for name in names if name in chosen], header.line)
         grid = Grid(_as_bytes(lines[header.last_line :], file), separator, header)
         if not len(grid.lines):
             raise ValueError("it has column names but no rows")
@@ -88,7 +90,7 @@ def read_table(
 def read_matrix(path: PathLike) -> np.ndarray:
     """Read a grid of finite numbers as float64 (rows, columns). A title, and lines that start with #, are skipped."""
     with _opened(path, "utf-8-sig") as file:
-        lines = ["\n" if line.lstrip().startswith("#") else line for line in file]
+        lines = ["\n" if _COMMENT.match(line) else line for line in file]
         sample = first_lines(lines)
         separator = find_separator(sample, has_header=False)
         first = _first_numbers(split_rows(sample, separator))
@@ -211,12 +213,10 @@ def _first_numbers(rows: list[Row]) -> Row:
     return first
 
 
-def _column_names(header: Row) -> list[str]:
-    names = [" ".join(cell.split()) or f"unnamed {j + 1}" for j, cell in enumerate(header.cells)]
-    name, count = Counter(names).most_common(1)[0]
-    if count > 1:
-        raise ValueError(f"line {header.line} names {count} columns {name!r}: rename them, or set --header-line")
-    return names
+def _refuse_repeated(names: list[str], line: int) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise ValueError(f"line {line} names {count} columns {name!r}: rename them, or set --header-line")
 
 
 def _refuse_summary_row(grid: Grid) -> None:

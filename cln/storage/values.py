@@ -11,6 +11,8 @@ from cln.storage.grid import Grid
 
 logger = logging.getLogger("cln")
 
+_SAMPLE_CELLS = 1000
+
 
 class _Column(NamedTuple):
     """A column after the quick reading of its bare numbers."""
@@ -35,7 +37,8 @@ def read_columns(
         )
     ]
     read = {name: cells.to_labels(grid.cells(places[name]), name, True) for name in places.keys() - open_places}
-    likely_mark = _likely_mark(columns, point_is_usual)
+    unread = set(range(grid.width)).difference(places.values())
+    likely_mark = _likely_mark(grid, columns, unread, point_is_usual)
     for column in columns:
         must_be_numbers = column.name in is_text
         try:
@@ -50,14 +53,18 @@ def read_columns(
     return read
 
 
-def _likely_mark(columns: list[_Column], point_is_usual: bool) -> str | None:
+def _likely_mark(grid: Grid, columns: list[_Column], unread: set[int], point_is_usual: bool) -> str | None:
     """The decimal mark for numbers such as 1.234, whose own column does not settle it."""
     others = [cell for column in columns if column.others.texts for cell in column.others.commonest]
     proven = {mark for column in columns for mark, is_proven in column.marks.items() if is_proven}
     proven |= cells.decimal_marks(others).keys()
-    if not proven and point_is_usual:
-        has_comma = any("," in each.marks for each in columns) or any("," in c and cells.is_number(c) for c in others)
-        return None if has_comma else "."
+    if not proven:
+        # A file must read alike whichever columns are wanted, but one that is left out never overrules the point.
+        rows = map(grid.row, range(min(len(grid.lines), 1 + _SAMPLE_CELLS // grid.width) if unread else 0))
+        proven = set(cells.decimal_marks(row[j] for row in rows for j in unread))
+        if point_is_usual:
+            numbers = [*filter(cells.is_number, others), *(mark for column in columns for mark in column.marks)]
+            return None if "," in "".join(proven or numbers) else "."
     return proven.pop() if len(proven) == 1 else None
 
 

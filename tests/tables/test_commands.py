@@ -12,7 +12,7 @@ from cln.cli._examples import read_examples
 from cln.storage.proben1 import read_proben1
 from cln.storage.tables import read_table
 from scripts.make_beams import beams
-from tests.processes import ROOT
+from tests.processes import ROOT, run_python
 
 SMALL = ["--hidden", "3", "--jobs", "1"]
 
@@ -113,6 +113,66 @@ def test_a_bad_request_names_its_cause_and_writes_nothing(command, tmp_path, tex
     assert Path("table.csv").read_text() == text
 
 
+@pytest.fixture
+def model(command):
+    """table.csv, and m.h5 fitted to it."""
+    rows = [f'"{937 * (k + 1):,}",{["NA", "EU", ""][k % 3]}\0,{k % 3}.5\n' for k in range(9)]
+    Path("table.csv").write_text("a,region,y\n" + "".join(rows))
+    command("fit", "table.csv", "--target", "y", "--text", "region", "--out", "m.h5", *SMALL)
+    return cln.load("m.h5")
+
+
+def test_a_table_reads_for_predicting_as_it_did_for_fitting(command, model):
+    out, err = command("predict", "m.h5", "table.csv")
+    X = pd.DataFrame({"a": 937.0 * np.arange(1, 10), "region": ["NA", "EU", None] * 3})
+    assert model.columns_.categories == {1: ["", "EU", "NA"]}
+    assert (list(map(float, out.split()[1:])), err) == (model.predict(X).tolist(), "")
+
+
+def test_predict_names_empty_rows_and_minds_no_column_that_it_does_not_use(command, model):
+    Path("new.csv").write_text("note,a,note,region\nx,1,x,N/A\n,,,\nx,1,x,\n\n")
+    out, err = command("predict", "m.h5", "new.csv")
+    _, first, second = out.split()
+    assert first == second and err.startswith("No prediction for line 3:")
+
+
+def test_an_output_replaces_only_its_own_kind_of_file(command, model):
+    Path("other.csv").write_text("a\n1\n")
+    cln.save(model.networks_[0], "net.h5")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    fit = ["fit", "table.csv", "--target", "y", *SMALL, "--out"]
+    for words in ([*fit, "other.csv"], [*fit, "net.h5"], ["predict", "m.h5", "table.csv", "--out", "net.h5"]):
+        assert "holds another kind of data" in command(*words, status=1).err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    command(*fit, "m.h5", "--bounds", "-1e3", "none")
+    assert cln.load("m.h5").constraints == (cln.Bounded(-1000, None),)
+
+
+def test_a_full_disk_is_named_and_leaves_the_old_predictions(command, model, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    Path("old.csv").write_text("old")
+    monkeypatch.setattr("os.fsync", full)
+    assert "old.csv: No space left" in command("predict", "m.h5", "table.csv", "--out", "old.csv", status=1).err
+    assert Path("old.csv").read_text() == "old"
+
+
+def test_predicting_does_not_load_scikit_learn(model, tmp_path):
+    code = "import sys, cln.cli; print(cln.cli.main(), 'sklearn' in sys.modules)"
+    printed = run_python(code, "predict", tmp_path / "m.h5", tmp_path / "table.csv", "--out", "/dev/stdout")
+    assert printed.startswith("y\n") and printed.endswith("0 False")
+
+
+def test_the_score_does_not_depend_on_the_targets_unit(command):
+    scores = []
+    for unit in (1.0, 2.0**700, 2.0**-700):
+        mixed(20).eval("y = y * @unit").to_csv("table.csv", index=False)
+        out = command("fit", "table.csv", "--target", "y", *SMALL).out
+        scores.append(np.array(re.findall(r"(?:RMSE|R2) +(\S+) +(\S+)", out), float) / [[unit], [1]])
+    np.testing.assert_allclose(scores[1:], [scores[0]] * 2, rtol=0.01)
+
+
 def test_a_cut_proben1_file_is_refused(public_data, tmp_path):
     lines = (public_data / "proben1/cancer3.dt").read_text().splitlines(keepends=True)
     (tmp_path / "cut.dt").write_text("".join(lines[:-1]))
@@ -133,6 +193,8 @@ def test_identifiers_are_left_out_and_quantities_are_not(tmp_path):
         "Sample No.": scattered,
         "entry": 100 + count,
         "who": [f"n{k}" for k in count],
+        "day": [f"{k + 1:02}.01.2020" for k in count],
+        "batch": [f"2020-01-0{k % 3 + 1}" for k in count],
     }
     quantities = {"year": 1990 + count, "Reynolds number": scattered, "pipe ID": count / 7, "acid": scattered}
     pd.DataFrame(identifiers | quantities | {"y": count}).to_csv(tmp_path / "table.csv", index=False)

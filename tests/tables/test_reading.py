@@ -62,6 +62,7 @@ def test_a_table_reads_the_same_however_it_was_saved(saved, text):
         ("a;y\n0,98;15,55\n", {"a": [0.98], "y": [15.55]}),
         ("the x\n1,5\n2\n", {"the x": [1.5, 2.0]}),
         ("a;y\n1.234;0,5\n12;1\n", {"a": [1234.0, 12.0], "y": [0.5, 1.0]}),
+        ("zip,month\n01234,01\n90210,12\n", {"zip": ["01234", "90210"], "month": [1.0, 12.0]}),
         ("a,y\n1.234,5\n", {"a": [1.234], "y": [5.0]}),
         ("400,402,y\n1,2,3\n", {"400": [1.0], "402": [2.0], "y": [3.0]}),
         (",a\n0,u\n1,v\n", {"unnamed 1": [0.0, 1.0], "a": ["u", "v"]}),
@@ -90,6 +91,7 @@ def test_small_tables(saved, text, expected):
         ("1,2\n3,4\n", "line 1 holds numbers.*--header-line 0"),
         ("a,a\n1,2\n", "names 2 columns 'a'"),
         ('y,a\n1,"x\n2,y\n3,z\n', "line 2: a quote is not closed"),
+        ('"a,y\n1,2\n3,4\n', "line 1: a quote is not closed"),
         ("a,y\nu,1\nv,2\nTotal,3\n", "line 4 starts with 'Total'"),
         ("a,y\nAa,1\naa,2\n", "differ only in letter case.*--text"),
         ("a,y\n", "no rows"),
@@ -109,6 +111,9 @@ def test_options_settle_what_is_ambiguous(saved):
     assert list(read_table(saved("a,y\n2,1\n3,1\n5+,1\n"), text=["A"])["a"]) == ["2", "3", "5+"]
     assert list(read_table(saved("a,y\n2,1\n3,1\n5+,1\n"), ignore=["a"])) == ["y"]
     assert list(read_table(saved("a:y\n2:1\n"), separator=":", columns=["Y", "a"])) == ["Y", "a"]
+    assert read_table(saved("a,y\n007,1\n"), numbers=["a"])["a"].item() == 7
+    with pytest.raises(ValueError, match="--decimal"):
+        read_table(saved('a,y\n"1,5",1.234\n'), ignore=["a"])
     with pytest.raises(ValueError, match="--encoding"):
         read_table(saved("é,y\n1,2\n", "cp1252"))
     assert list(read_table(saved("é,y\n1,2\n", "cp1252"), encoding="cp1252")) == ["é", "y"]
@@ -137,7 +142,13 @@ def test_numbers_are_read_to_the_last_bit(tmp_path_factory, rows, style):
 
 @pytest.mark.parametrize(
     ("text", "expected"),
-    [("1\n", [[1]]), ("1\n2\n", [[1], [2]]), ("1, 2,\n", [[1, 2]]), ("# f\n1.234 2\n\n3 4\n", [[1.234, 2], [3, 4]])],
+    [
+        ("1\n", [[1]]),
+        ("1\n2\n", [[1], [2]]),
+        ("Table 5\n\n1,2\n", [[1, 2]]),
+        ("sep=;\n1;2,5\n", [[1, 2.5]]),
+        ("# f\n1.234 2\n\n3 4\n", [[1.234, 2], [3, 4]]),
+    ],
 )
 def test_matrices(saved, text, expected):
     np.testing.assert_array_equal(read_matrix(saved(text)), expected)
@@ -149,12 +160,30 @@ def test_matrices(saved, text, expected):
         ("1,2\n3\n4\n", "line 2 has 1 cell, but line 1 has 2"),
         ("1,2\n3,x\n", "line 2, column 2: 'x' is not a plain number"),
         ("1,,2\n", "line 1, column 2: a number is missing"),
+        ("1,2,\n3,4,5\n", "line 1, column 3: a number is missing"),
+        ("#DIV/0!,2\n3,4\n", "line 1, column 1: '#DIV/0!' is not a plain number"),
+        ("1O\n2\n", "line 1, column 1: '1O'"),
+        ("i,z0\n0,4\n1,5\n", "line 1.*names, delete it or start it with #"),
         ("", "empty"),
     ],
 )
 def test_a_faulty_matrix_is_refused(saved, text, message):
     with pytest.raises(ValueError, match=message):
         read_matrix(saved(text))
+
+
+def test_a_matrix_says_that_it_drops_an_empty_last_column(saved, caplog):
+    with caplog.at_level("INFO"):
+        assert read_matrix(saved("1,2,\n3,4,\n")).tolist() == [[1, 2], [3, 4]]
+    assert "end at column 2" in caplog.text
+
+
+def test_a_fault_far_down_a_long_table_is_found(saved):
+    rows = [f"{k}.5,n{k % 7}\n" for k in range(20_000)]
+    assert read_table(saved("a,b\n" + "".join(rows))).iloc[-1].tolist() == [19_999.5, "n0"]
+    rows[19_000] = "1..5,n0\n"
+    with pytest.raises(ValueError, match="line 19002, column 'a'"):
+        read_table(saved("a,b\n" + "".join(rows)))
 
 
 def test_names_match_exactly_first_and_then_loosely():
