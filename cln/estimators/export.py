@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from cln.kernels.activations import ACTIVATIONS
 from cln.networks import MLP, Network
 from cln.storage.atomic import PathLike, replacing
 from cln.storage.names import listed
@@ -91,10 +92,8 @@ def _network(graph: _Graph, network: Network, values: str) -> str:
     mlp = network.architecture
     assert isinstance(mlp, MLP)
     for depth, matrix in enumerate(mlp.split(network.weights)):
-        if depth and mlp.activation == "gaussian":
-            values = graph.node("Exp", graph.node("Neg", graph.node("Mul", values, values)))
-        elif depth:
-            values = graph.node({"tanh": "Tanh", "logistic": "Sigmoid"}[mlp.activation], values)
+        if depth:
+            values = ACTIVATIONS[mlp.activation].onnx(graph.node, values)
         values = graph.node("Gemm", values, matrix[:, 1:], matrix[:, 0], transB=1)
     if mlp.output == "softmax":
         return graph.node("Softmax", values, axis=1)

@@ -1,5 +1,6 @@
 """Hidden activations and their slopes. A new one needs a row in ACTIVATIONS and a branch in each function."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from numba import types
@@ -18,12 +19,18 @@ class Activation(NamedTuple):
     """The spread of net inputs over which it is interesting, for initial weights."""
     monotone: bool
     """If so, its slope follows from its value, which may then overwrite the net input."""
+    mirror: tuple[float, float]
+    """(sign, offset) such that f(-z) = sign * f(z) + offset."""
+    onnx: Callable[[Callable[..., str], str], str]
+    """Given `node(operator, *operands)` and the net inputs, it adds itself to an ONNX graph."""
 
 
 ACTIVATIONS = {
-    "logistic": Activation(LOGISTIC, gain=2.0, monotone=True),
-    "tanh": Activation(_TANH, gain=1.0, monotone=True),
-    "gaussian": Activation(_GAUSSIAN, gain=0.7, monotone=False),
+    "logistic": Activation(LOGISTIC, 2.0, True, (-1.0, 1.0), lambda node, z: node("Sigmoid", z)),
+    "tanh": Activation(_TANH, 1.0, True, (-1.0, 0.0), lambda node, z: node("Tanh", z)),
+    "gaussian": Activation(
+        _GAUSSIAN, 0.7, False, (1.0, 0.0), lambda node, z: node("Exp", node("Mul", z, node("Neg", z)))
+    ),
 }
 
 
@@ -67,7 +74,7 @@ def activate(code: int, sums: Pointer, values: Pointer, n_rows: int, count: int)
 
 
 @inner(forceinline=True)
-def slope(code: int, sums: Pointer, values: Pointer, place: int) -> Lanes:
+def _slope(code: int, sums: Pointer, values: Pointer, place: int) -> Lanes:
     """f'(sums) at one place."""
     a = load(values, place)
     if code == LOGISTIC:
@@ -83,4 +90,28 @@ def apply_slopes(code: int, sums: Pointer, values: Pointer, deltas: Pointer, n_r
     for start in range(0, n_rows * WIDTH, WIDTH):
         for p in range(start, start + count, LANES):
             rolled()
-            store(deltas, p, load(deltas, p) * slope(code, sums, values, p))
+            store(deltas, p, load(deltas, p) * _slope(code, sums, values, p))
+
+
+@inner(forceinline=True)
+def _spread_slopes(
+    code: int, sums: Pointer, values: Pointer, factors: Pointer, above: Pointer, out: Pointer, n_rows: int, count: int
+) -> None:
+    for u in range(n_rows):
+        factor = factors[u]
+        for p in range(0, count, LANES):
+            rolled()
+            store(row(out, u), p, factor * load(above, p) * _slope(code, row(sums, u), row(values, u), p))
+
+
+@linked(types.none(types.int64, POINTER, POINTER, POINTER, POINTER, POINTER, types.int64, types.int64))
+def spread_slopes(
+    code: int, sums: Pointer, values: Pointer, factors: Pointer, above: Pointer, out: Pointer, n_rows: int, count: int
+) -> None:
+    """out[u] = factors[u] * above * f'(sums[u]), where `above` is a single row."""
+    if code == LOGISTIC:
+        _spread_slopes(LOGISTIC, sums, values, factors, above, out, n_rows, count)
+    elif code == _TANH:
+        _spread_slopes(_TANH, sums, values, factors, above, out, n_rows, count)
+    else:
+        _spread_slopes(code, sums, values, factors, above, out, n_rows, count)

@@ -34,11 +34,9 @@ class Interface(ModuleType):  # Numba reads a module's attributes while it compi
         self.call_at = compiled_call(self._signature, self._emit_call)
         self.call = compiled_call(signature.return_type(types.int64[::1], *signature.args), self._emit_array_call)
 
-    def implement(self, function: Function | None = None, **options: bool) -> Any:
+    def implement(self, function: Function) -> Any:
         """Turn `function(data, *arguments)` into a Python function from `data`, a named tuple, to a closure."""
-        if function is None:
-            return lambda decorated: self.implement(decorated, **options)
-        store = self.storer(inner(function, **options))
+        store = self.storer(inner(function, forceinline=True))  # so that unused data is not even read
 
         def fill(data: Any, closure: Closure) -> None:
             store(data, np.int64(closure.ctypes.data))

@@ -14,8 +14,8 @@ import numpy as np
 
 from cln.kernels.activations import LOGISTIC
 from cln.kernels.compiler import Floats, inner, kernel
-from cln.kernels.gradient import Batch, add_blocks
-from cln.kernels.net import FAN_IN, INPUTS, OFFSET, SWEEP, UNITS
+from cln.kernels.gradient import Batch
+from cln.kernels.net import FAN_IN, INPUTS, OFFSET, SWEEP, UNITS, add_gradient
 from cln.kernels.outputs import activate_outputs, measure_loss
 from cln.kernels.products import add_dots, combine
 from cln.kernels.simd import LANES, Lanes, Pointer, at, fma, load, rolled, spread, store
@@ -76,9 +76,10 @@ def _run_tile(plateau: Plateau, index: int, member: int, pulls: Pointer) -> tupl
     batch, scratch = plateau.batch, at(plateau.scratch, 0)
     net, tile, count = batch.net, at(batch.tiles[index], 0), columns_used(batch.n_patterns, index * WIDTH)
     SWEEP.call(net.forward, at(plateau.merged, 0), tile, scratch, count)
-    measure_loss(net.ranges, net.softmax, batch.cross_entropy, row(tile, 1 + net.n_inputs), scratch, count)
     nu, n_outputs = at(plateau.merged, net.blocks[1, OFFSET] + 1 + member), len(net.ranges)
-    combine(nu, 1, net.blocks[1, FAN_IN], row(scratch, 2 * n_outputs), n_outputs, pulls, 1, count)
+    deltas = row(scratch, 2 * n_outputs)
+    measure_loss(net.ranges, net.softmax, batch.cross_entropy, row(tile, 1 + net.n_inputs), scratch, deltas, count)
+    combine(nu, net.blocks[1, FAN_IN], deltas, n_outputs, pulls, 1, count)
     return tile, count, row(scratch, net.blocks[1, INPUTS] + 1 + member)
 
 
@@ -160,8 +161,8 @@ def fill_gradient(plateau: Plateau, weights: Floats, signs: Floats, z: Floats, g
     clear(direct)
     for index in range(len(batch.tiles)):
         tile, count, values = _run_tile(plateau, index, member, pulls)
-        combine(at(z, 0), 1, 1, tile, fan_in, reach, 1, count)
-        combine(at(z, fan_in), 1, 1, deltas, n_outputs, cross, 1, count)
+        combine(at(z, 0), 1, tile, fan_in, reach, 1, count)
+        combine(at(z, fan_in), 1, deltas, n_outputs, cross, 1, count)
         for p in range(0, count, LANES):
             f1, f2, f3 = _derivatives(plateau.activation, load(values, p))
             s = load(reach, p)
@@ -174,7 +175,7 @@ def fill_gradient(plateau: Plateau, weights: Floats, signs: Floats, z: Floats, g
         add_dots(cross, 1, tile, fan_in, at(direct, 0), 1, count)
         add_dots(by_nu, 1, deltas, n_outputs, at(direct, fan_in), 1, count)
         _through_loss(batch, row(tile, fan_in), scratch, q, count)
-        add_blocks(net, merged, tile, scratch, count, gradient)
+        add_gradient(net, merged, tile, scratch, count, deltas, gradient)
     for unit in range(net.blocks[0, UNITS]):
         for index in range(len(direct) if signs[unit] != 0.0 else 0):
             place = _place(plateau, unit, index)

@@ -8,7 +8,7 @@ from numba.core import cgutils
 from cln.kernels.closures import Closure, Interface
 from cln.kernels.compiler import Floats, Integers, compiled_call, inner, kernel
 from cln.kernels.net import DELTAS, FAN_IN, INPUT_SWEEP, OFFSET, SWEEP, UNITS, Net, block_inputs
-from cln.kernels.outputs import activate_outputs, seed_output
+from cln.kernels.outputs import activate_outputs, back_from_output
 from cln.kernels.simd import Pointer, at
 from cln.kernels.tiles import WIDTH, columns_used, load_inputs, row
 from cln.kernels.vectors import MATRIX, VECTOR, clear, copy
@@ -75,8 +75,7 @@ def at_points(points: Points, weights: Floats, values: Floats, jacobian: Floats)
             condition = points.condition[first + p]
             output, feature = points.output[condition], points.feature[condition]
             if output != swept and (len(jacobian) or feature != NO_FEATURE):
-                seed_output(net.ranges, net.softmax, False, output, tile, scratch, count)
-                SWEEP.call(net.backward, at(weights, 0), tile, scratch, count)
+                back_from_output(net, False, output, tile, at(weights, 0), tile, scratch, count)
                 if len(points.to_inputs):
                     INPUT_SWEEP.call(points.to_inputs, at(weights, 0), tile, scratch, slopes, count)
                 swept = output

@@ -15,12 +15,12 @@ Reduced = tuple[Lanes, Lanes]
 
 
 @inner(forceinline=True)
-def _reduce(x: Lanes, low: float, high: float, bias: float) -> Reduced:
-    """Return (s, r) with exp(x) = s exp(r) 2**(1023 - bias) and |r| <= ln(2) / 2, for x held within [low, high]."""
+def _reduce(x: Lanes, sign: float, low: float, high: float, bias: float) -> Reduced:
+    """Return (s, r) with exp(sign x) = s exp(sign r) 2**(1023 - bias) and |r| <= ln(2) / 2, for x in [low, high]."""
     x = at_most(at_least(x, low), high)
-    shifted = fma(x, 1 / _LN2, _ROUNDER + bias)
+    shifted = fma(x, sign / _LN2, _ROUNDER + bias)
     k = shifted - (_ROUNDER + bias)
-    return bits_as_exponent(shifted), fma(k, -_LN2_REST, fma(k, -_LN2_SHORT, x))
+    return bits_as_exponent(shifted), fma(k, -sign * _LN2_REST, fma(k, -sign * _LN2_SHORT, x))
 
 
 @inner(forceinline=True)
@@ -33,7 +33,7 @@ def _odd_and_even(r: Lanes) -> tuple[Lanes, Lanes]:
 
 @inner(forceinline=True)
 def begin_exp(x: Lanes) -> Reduced:
-    return _reduce(x, -708.4, 710.2, 1022.0)  # the limits give exactly 0 and infinity
+    return _reduce(x, 1.0, -708.4, 710.2, 1022.0)  # the limits give exactly 0 and infinity
 
 
 @inner(forceinline=True)
@@ -44,19 +44,19 @@ def finish_exp(half_scale: Lanes, r: Lanes) -> Lanes:
 
 @inner(forceinline=True)
 def begin_logistic(x: Lanes) -> Reduced:
-    return _reduce(-x, -709.0, 709.7, 1023.0)
+    return _reduce(x, -1.0, -709.7, 709.0, 1023.0)
 
 
 @inner(forceinline=True)
 def finish_logistic(scale: Lanes, r: Lanes) -> Lanes:
     p, q = _odd_and_even(r)
-    below = q - p
-    return below / fma(scale, q + p, below)
+    above = q + p
+    return above / fma(scale, q - p, above)
 
 
 @inner(forceinline=True)
 def begin_tanh(x: Lanes) -> Reduced:
-    return _reduce(x + x, -40.0, 40.0, 1023.0)
+    return _reduce(x + x, 1.0, -40.0, 40.0, 1023.0)
 
 
 @inner(forceinline=True)

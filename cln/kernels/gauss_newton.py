@@ -12,7 +12,7 @@ from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.gradient import Batch
 from cln.kernels.net import DELTAS, FAN_IN, FROM_TILE, INPUTS, OFFSET, SWEEP, UNITS, block_inputs
 from cln.kernels.objective import CURVATURE
-from cln.kernels.outputs import activate_outputs, seed_output
+from cln.kernels.outputs import activate_outputs, back_from_output
 from cln.kernels.pairs import Side, add_pairs, pair_plan, spread_pairs
 from cln.kernels.products import PANEL, add_dots
 from cln.kernels.simd import LANES, Pointer, at, load, rolled, store
@@ -76,8 +76,7 @@ def _sum_tiles(job: tuple[CurvaturePass, Pointer, Floats], worker: int, workers:
         SWEEP.call(net.forward, weights, tile, scratch, count)
         activate_outputs(net.ranges, net.softmax, scratch, count)
         for output in range(n_outputs):
-            seed_output(net.ranges, net.softmax, batch.cross_entropy, output, sample_weights, scratch, count)
-            SWEEP.call(net.backward, weights, tile, scratch, count)
+            back_from_output(net, batch.cross_entropy, output, sample_weights, weights, tile, scratch, count)
             # An output does not depend on the other outputs' own weights, except through softmax.
             own = range(n_outputs) if net.softmax else range(output, output + 1)
             for block in range(len(blocks)):

@@ -2,16 +2,16 @@
 
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, inner, kernel
-from cln.kernels.net import INPUT_SWEEP, SWEEP, Net
-from cln.kernels.outputs import activate_outputs, seed_output
-from cln.kernels.simd import Pointer, at, rolled
+from cln.kernels.net import INPUT_SWEEP, SWEEP, Net, carry_back
+from cln.kernels.outputs import activate_outputs, seed_alone
+from cln.kernels.simd import LANES, Pointer, at, fma, load, rolled, store
 from cln.kernels.threads import Team, share, shared_out
-from cln.kernels.tiles import WIDTH, columns_used, count_tiles, load_inputs, row
+from cln.kernels.tiles import WIDTH, columns_used, copy_rows, count_tiles, fill_row, load_inputs, row, transpose
 
 
 def scratch_rows(net: Net) -> int:
-    """Rows that each worker needs: the net's, a tile of inputs, and their derivatives."""
-    return net.n_rows + 1 + 2 * net.n_inputs
+    """Rows that each worker needs: the net's, a tile of inputs, and two of their derivatives."""
+    return net.n_rows + 1 + 3 * net.n_inputs
 
 
 @inner
@@ -22,22 +22,6 @@ def _forward(net: Net, weights: Pointer, X: Floats, first: int, scratch: Pointer
     activate_outputs(net.ranges, net.softmax, scratch, count)
 
 
-@inner
-def _unload(rows: Pointer, n_rows: int, out: Pointer, step: int, n_patterns: int) -> None:
-    count = min(WIDTH, n_patterns)
-    for first in range(0, n_rows, 4):  # four at a time: memory is written nearly in order, in loops that are long
-        if first + 4 <= n_rows:
-            for p in range(count):
-                rolled()
-                for index in range(first, first + 4):
-                    out[p * step + index] = rows[index * WIDTH + p]
-        else:
-            for index in range(first, n_rows):
-                for p in range(count):
-                    rolled()
-                    out[p * step + index] = rows[index * WIDTH + p]
-
-
 @shared_out
 def _predict_tiles(job: tuple[Net, Pointer, Floats, Floats, Floats], worker: int, workers: int) -> None:
     net, weights, X, all_scratch, out = job
@@ -45,7 +29,7 @@ def _predict_tiles(job: tuple[Net, Pointer, Floats, Floats, Floats], worker: int
     for index in share(count_tiles(len(X)), worker, workers):
         first = index * WIDTH
         _forward(net, weights, X, first, scratch)
-        _unload(row(scratch, n_outputs), n_outputs, at(out[first], 0), n_outputs, len(X) - first)
+        transpose(row(scratch, n_outputs), WIDTH, n_outputs, min(WIDTH, len(X) - first), at(out[first], 0), n_outputs)
 
 
 @kernel
@@ -57,18 +41,31 @@ def predict(team: Team, net: Net, weights: Floats, X: Floats, scratch: Floats, o
 @shared_out
 def _differentiate_tiles(job: tuple[Net, Closure, Pointer, Floats, Floats, Floats], worker: int, workers: int) -> None:
     net, to_inputs, weights, X, all_scratch, out = job
-    scratch, n_outputs = at(all_scratch[worker], 0), len(net.ranges)
+    scratch, n_inputs, n_outputs = at(all_scratch[worker], 0), net.n_inputs, len(net.ranges)
+    outputs, deltas = row(scratch, n_outputs), row(scratch, 2 * n_outputs)
     tile = row(scratch, net.n_rows)  # its first row, of ones, also serves as sample weights
-    slopes = row(tile, 1 + net.n_inputs)
+    slopes, mean_slopes = row(tile, 1 + n_inputs), row(tile, 1 + 2 * n_inputs)
     for index in share(count_tiles(len(X)), worker, workers):
         first = index * WIDTH
-        count = columns_used(len(X), first)
+        count, live = columns_used(len(X), first), min(WIDTH, len(X) - first)
         _forward(net, weights, X, first, scratch)
-        for output in range(n_outputs):
-            seed_output(net.ranges, net.softmax, False, output, tile, scratch, count)
-            SWEEP.call(net.backward, weights, tile, scratch, count)
+        if net.softmax:  # dy[k] = y[k] (dz[k] - y . dz), and the last term is the same for every output
+            copy_rows(deltas, outputs, n_outputs, count)
+            carry_back(net, weights, tile, scratch, count, range(n_outputs))
+            INPUT_SWEEP.call(to_inputs, weights, tile, scratch, mean_slopes, count)
+        for k in range(n_outputs):
+            fill_row(row(deltas, k), 0.0, count)
+        for k in range(n_outputs):
+            seed_alone(net.ranges, net.softmax, False, k, tile, scratch, count)
+            carry_back(net, weights, tile, scratch, count, range(k, k + 1))
             INPUT_SWEEP.call(to_inputs, weights, tile, scratch, slopes, count)
-            _unload(slopes, net.n_inputs, at(out[first, output], 0), n_outputs * net.n_inputs, len(X) - first)
+            fill_row(row(deltas, k), 0.0, count)
+            for i in range(n_inputs if net.softmax else 0):
+                for p in range(0, count, LANES):
+                    rolled()
+                    own, mean = load(row(slopes, i), p), load(row(mean_slopes, i), p)
+                    store(row(slopes, i), p, fma(-load(row(outputs, k), p), mean, own))
+            transpose(slopes, WIDTH, n_inputs, live, at(out[first, k], 0), n_outputs * n_inputs)
 
 
 @kernel

@@ -15,7 +15,7 @@ from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.gradient import Batch
 from cln.kernels.lapack import gram
 from cln.kernels.net import DELTAS, FAN_IN, OFFSET, SWEEP, UNITS, block_inputs
-from cln.kernels.outputs import activate_outputs, seed_output
+from cln.kernels.outputs import activate_outputs, back_from_output
 from cln.kernels.simd import Pointer, at
 from cln.kernels.tiles import WIDTH, columns_used, new_rows, row
 from cln.kernels.vectors import add_scaled, clear, copy, dot, scale
@@ -75,8 +75,7 @@ def _take_factors(low: LowRank, weights: Pointer) -> None:
         activate_outputs(net.ranges, net.softmax, scratch, count)
         for output in range(len(net.ranges)):
             sample_weights, column = row(tile, batch.tiles.shape[1] - 1), output * batch.n_patterns + first
-            seed_output(net.ranges, net.softmax, batch.cross_entropy, output, sample_weights, scratch, count)
-            SWEEP.call(net.backward, weights, tile, scratch, count)
+            back_from_output(net, batch.cross_entropy, output, sample_weights, weights, tile, scratch, count)
             unit, first_input = 0, 0
             for block in range(len(blocks)):
                 units, fan_in = blocks[block, UNITS], blocks[block, FAN_IN]

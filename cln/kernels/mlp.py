@@ -2,12 +2,12 @@
 
 from typing import NamedTuple
 
-from cln.kernels.activations import activate, apply_slopes, slope
+from cln.kernels.activations import activate, apply_slopes, spread_slopes
 from cln.kernels.compiler import Integers, inner
-from cln.kernels.net import DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP, UNITS
-from cln.kernels.products import combine, net_inputs
-from cln.kernels.simd import LANES, Pointer, at, load, rolled, store
-from cln.kernels.tiles import WIDTH, fill_row, row
+from cln.kernels.net import BACK_SWEEP, DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP, UNITS, Pull
+from cln.kernels.products import add_dots, combine, net_inputs
+from cln.kernels.simd import Pointer, at
+from cln.kernels.tiles import fill_row, row
 
 
 class Layers(NamedTuple):
@@ -38,30 +38,36 @@ def forward(mlp: Layers, weights: Pointer, tile: Pointer, scratch: Pointer, coun
     net_inputs(at(weights, blocks[last, OFFSET]), inputs, blocks[last, FAN_IN], scratch, blocks[last, UNITS], count)
 
 
-@SWEEP.implement
-def backward(mlp: Layers, weights: Pointer, tile: Pointer, scratch: Pointer, count: int) -> None:
-    blocks = mlp.blocks
+@BACK_SWEEP.implement
+def backward(mlp: Layers, weights: Pointer, tile: Pointer, scratch: Pointer, count: int, pull: Pull) -> None:
+    blocks, (above, first, n_above, gradient) = mlp.blocks, pull
+    if len(blocks) == 1 and len(gradient):
+        add_dots(above, n_above, tile, blocks[0, FAN_IN], at(gradient, 0), blocks[0, FAN_IN], count)
     for layer in range(len(blocks) - 1, 0, -1):
-        above, n_above, fan_in = row(scratch, blocks[layer, DELTAS]), blocks[layer, UNITS], blocks[layer, FAN_IN]
-        unit = 0
+        fan_in, ones, unit = blocks[layer, FAN_IN], row(scratch, blocks[layer, INPUTS]), 0
+        offset, below = blocks[layer, OFFSET] + first * fan_in, row(scratch, blocks[layer - 1, DELTAS])
+        ends_here = layer == 1 and len(gradient) > 0
         while unit < fan_in - 1:
-            units, outgoing = _batch(fan_in - 1 - unit), at(weights, blocks[layer, OFFSET] + 1 + unit)
-            sums, values = row(scratch, mlp.sums[layer - 1] + unit), row(scratch, blocks[layer, INPUTS] + 1 + unit)
-            deltas = row(scratch, blocks[layer - 1, DELTAS] + unit)
+            units, outgoing = _batch(fan_in - 1 - unit), at(weights, offset + 1 + unit)
+            sums, values = row(scratch, mlp.sums[layer - 1] + unit), row(ones, 1 + unit)
+            deltas = below if ends_here else row(below, unit)  # rows that are used again and again stay in cache
+            if len(gradient):
+                start = 1 + unit if unit else 0  # the biases go with the first batch
+                columns = at(gradient, offset + start)
+                add_dots(above, n_above, row(ones, start), 1 + unit + units - start, columns, fan_in, count)
             if n_above == 1:  # the usual case is cheap enough to do in one sweep
-                for u in range(units):
-                    weight = outgoing[u]
-                    for p in range(0, count, LANES):
-                        rolled()
-                        gain = slope(mlp.activation, sums, values, u * WIDTH + p)
-                        store(deltas, u * WIDTH + p, weight * load(above, p) * gain)
+                spread_slopes(mlp.activation, sums, values, outgoing, above, deltas, units, count)
             else:
-                combine(outgoing, 1, fan_in, above, n_above, deltas, units, count)
+                combine(outgoing, fan_in, above, n_above, deltas, units, count)
                 apply_slopes(mlp.activation, sums, values, deltas, units, count)
+            if ends_here:
+                width = blocks[0, FAN_IN]
+                add_dots(deltas, units, tile, width, at(gradient, unit * width), width, count)
             unit += units
+        above, first, n_above = below, 0, fan_in - 1
 
 
 @INPUT_SWEEP.implement
 def to_inputs(mlp: Layers, weights: Pointer, tile: Pointer, scratch: Pointer, out: Pointer, count: int) -> None:
     fan_in, deltas = mlp.blocks[0, FAN_IN], row(scratch, mlp.blocks[0, DELTAS])
-    combine(at(weights, 1), 1, fan_in, deltas, mlp.blocks[0, UNITS], out, fan_in - 1, count)
+    combine(at(weights, 1), fan_in, deltas, mlp.blocks[0, UNITS], out, fan_in - 1, count)

@@ -16,8 +16,8 @@ from cln.kernels.gradient import Batch, add_tile
 from cln.kernels.net import FAN_IN, OFFSET, UNITS, Net
 from cln.kernels.outputs import measure_loss
 from cln.kernels.products import add_dots, combine
-from cln.kernels.simd import LANES, Pointer, at, fma, load, rolled, spread, store
-from cln.kernels.tiles import WIDTH, columns_used, fill_row, new_rows, row
+from cln.kernels.simd import LANES, REGISTER, Pointer, at, fma, load_narrow, rolled, spread, store
+from cln.kernels.tiles import WIDTH, columns_used, fill_row, new_rows, row, transpose
 from cln.kernels.vectors import VECTOR
 
 SHOW = Interface(types.none(types.int64[::1], VECTOR))
@@ -91,7 +91,7 @@ class _Sideways(NamedTuple):
     signals: Floats
     """(layers, rows, WIDTH)"""
     inputs: Floats
-    """Each layer's, bias first, in the order of the planes' rows."""
+    """A row for each layer, bias first, with room for a whole number of Lanes."""
 
 
 def fits_across_units(net: Net) -> bool:
@@ -102,47 +102,48 @@ def across_units(batch: Batch, inertia: Inertia, activation: int) -> Closure:
     n_rows = int(batch.net.blocks[:, FAN_IN].sum())
     planes, signals = new_rows(3, n_rows), new_rows(len(batch.net.blocks), _SAMPLE_WEIGHTS + 1)
     planes[:], signals[:] = 0.0, 0.0  # columns past the last unit stay zero, having no derivative
-    return _show_sideways(_Sideways(batch, inertia, activation, planes, signals, np.ones(n_rows)))
+    inputs = np.ones((len(signals), batch.net.blocks[:, FAN_IN].max() + LANES))
+    return _show_sideways(_Sideways(batch, inertia, activation, planes, signals, inputs))
 
 
 @inner
-def _transpose(blocks: Integers, flat: Floats, plane: Floats, back: bool) -> None:
-    first = 0
+def _turn(blocks: Integers, flat: Floats, plane: Floats, back: bool) -> None:
+    rows = at(plane, 0)
     for layer in range(len(blocks)):
-        for unit in range(blocks[layer, UNITS]):
-            own = at(flat, blocks[layer, OFFSET] + unit * blocks[layer, FAN_IN])
-            for i in range(blocks[layer, FAN_IN]):
-                rolled()
-                if back:
-                    own[i] = at(plane, (first + i) * WIDTH)[unit]
-                else:
-                    at(plane, (first + i) * WIDTH)[unit] = own[i]
-        first += blocks[layer, FAN_IN]
+        matrix, units, fan_in = at(flat, blocks[layer, OFFSET]), blocks[layer, UNITS], blocks[layer, FAN_IN]
+        if back:
+            transpose(rows, WIDTH, fan_in, units, matrix, fan_in)
+        else:
+            transpose(matrix, fan_in, units, fan_in, rows, WIDTH)
+        rows = row(rows, fan_in)
 
 
 @inner(forceinline=True)
-def _update_layer(data: _Sideways, first: int, fan_in: int, deltas: Pointer, count: int) -> None:
-    planes, inputs = data.planes, at(data.inputs, first)
+def _update_layer(data: _Sideways, layer: int, first: int) -> None:
+    """Half a Lanes at a time, as most layers are narrow and the stores are what this costs."""
+    planes, inputs, block = data.planes, at(data.inputs[layer], 0), data.batch.net.blocks[layer]
     weights, velocity = at(planes[_WEIGHTS, first], 0), at(planes[_VELOCITY, first], 0)
-    penalty = at(planes[_PENALTY, first], 0)
-    for column in range(0, count, LANES):
-        delta, ridge = load(deltas, column), load(penalty, column)
-        for i in range(fan_in):
+    penalty, deltas = at(planes[_PENALTY, first], 0), at(data.signals[layer, _DELTAS], 0)
+    for column in range(0, block[UNITS], REGISTER):
+        delta, ridge = load_narrow(deltas, column), load_narrow(penalty, column)
+        other_ridges = load_narrow(penalty, WIDTH + column)  # the same for all rows but the bias's
+        for i in range(block[FAN_IN]):
             rolled()
             p = i * WIDTH + column
-            moved = next_velocity(data.inertia, load(velocity, p), fma(ridge, load(weights, p), inputs[i] * delta))
+            weight = load_narrow(weights, p)
+            moved = next_velocity(data.inertia, load_narrow(velocity, p), fma(ridge, weight, inputs[i] * delta))
             store(velocity, p, moved)
-            store(weights, p, load(weights, p) + moved)
-            ridge = load(penalty, WIDTH + column)  # the same for all rows but the bias's
+            store(weights, p, weight + moved)
+            ridge = other_ridges
 
 
 @SHOW.implement
 def _show_sideways(data: _Sideways, order: Integers, weights: Floats) -> None:
     batch, inertia, activation, planes, signals, inputs = data
     blocks, n_inputs, last = batch.net.blocks, batch.net.n_inputs, len(batch.net.blocks) - 1
-    _transpose(blocks, weights, planes[_WEIGHTS], False)
-    _transpose(blocks, inertia.velocity, planes[_VELOCITY], False)
-    _transpose(blocks, batch.penalty, planes[_PENALTY], False)
+    _turn(blocks, weights, planes[_WEIGHTS], False)
+    _turn(blocks, inertia.velocity, planes[_VELOCITY], False)
+    _turn(blocks, batch.penalty, planes[_PENALTY], False)
     top, n_outputs = at(signals[last], 0), blocks[last, UNITS]
     for pattern in order:
         source, first = _column(batch, pattern), 0
@@ -154,16 +155,15 @@ def _show_sideways(data: _Sideways, order: Integers, weights: Floats) -> None:
             row(top, _TARGETS)[k] = source[(1 + n_inputs + k) * WIDTH]
             row(top, _SAMPLE_WEIGHTS)[k] = source[(1 + n_inputs + n_outputs) * WIDTH]
         for layer in range(last + 1):
-            own, fan_in, count = at(signals[layer], 0), blocks[layer, FAN_IN], columns_used(blocks[layer, UNITS], 0)
-            combine(at(inputs, first), 1, 1, at(planes[_WEIGHTS, first], 0), fan_in, own, 1, count)
+            sums, fan_in, count = at(signals[layer], 0), blocks[layer, FAN_IN], columns_used(blocks[layer, UNITS], 0)
+            combine(at(inputs[layer], 0), 1, at(planes[_WEIGHTS, first], 0), fan_in, sums, 1, count)
             first += fan_in
             if layer < last:
-                activate(activation, own, row(own, _VALUES), 1, count)
-                for unit in range(blocks[layer, UNITS]):
-                    rolled()
-                    at(inputs, first + 1)[unit] = row(own, _VALUES)[unit]
+                activate(activation, sums, at(inputs[layer + 1], 1), 1, count)
         count = columns_used(n_outputs, 0)
-        measure_loss(batch.net.ranges[:1], False, batch.cross_entropy, row(top, _TARGETS), top, count)
+        measure_loss(
+            batch.net.ranges[:1], False, batch.cross_entropy, row(top, _TARGETS), top, row(top, _DELTAS), count
+        )
         for layer in range(last, -1, -1):
             deltas, fan_in = at(signals[layer, _DELTAS], 0), blocks[layer, FAN_IN]
             first, count = first - fan_in, columns_used(blocks[layer, UNITS], 0)
@@ -171,7 +171,7 @@ def _show_sideways(data: _Sideways, order: Integers, weights: Floats) -> None:
                 below, width = at(signals[layer - 1], 0), columns_used(fan_in - 1, 0)
                 fill_row(row(below, _DELTAS), 0.0, width)
                 add_dots(deltas, 1, at(planes[_WEIGHTS, first + 1], 0), fan_in - 1, row(below, _DELTAS), 1, count)
-                apply_slopes(activation, below, row(below, _VALUES), row(below, _DELTAS), 1, width)
-            _update_layer(data, first, fan_in, deltas, count)
-    _transpose(blocks, weights, planes[_WEIGHTS], True)
-    _transpose(blocks, inertia.velocity, planes[_VELOCITY], True)
+                apply_slopes(activation, below, at(inputs[layer], 1), row(below, _DELTAS), 1, width)
+            _update_layer(data, layer, first)
+    _turn(blocks, weights, planes[_WEIGHTS], True)
+    _turn(blocks, inertia.velocity, planes[_VELOCITY], True)

@@ -12,6 +12,7 @@ from numba import types
 from cln.kernels.activations import EXP, LOGISTIC, activate
 from cln.kernels.compiler import Floats, inner, linked
 from cln.kernels.elementary import exp, log1p, logistic, softplus
+from cln.kernels.net import Net, carry_back
 from cln.kernels.simd import (
     LANES,
     POINTER,
@@ -96,76 +97,100 @@ def _softmax(sums: Pointer, outputs: Pointer, n_outputs: int, count: int) -> Non
 
 
 @inner(forceinline=True)
-def _apply_slope(
-    low: float, high: float, softmax: bool, sums: Pointer, outputs: Pointer, deltas: Pointer, count: int
+def _fill_slopes(
+    low: float, high: float, softmax: bool, sums: Pointer, outputs: Pointer, out: Pointer, count: int
 ) -> None:
-    """Multiply one output's derivatives by its function's slope. For softmax, `_couple` finishes the job."""
+    """The slope of one output's function; `out` may be `sums`. For softmax, `_couple` finishes the job."""
     if softmax:
-        for p in range(0, count, LANES):
-            rolled()
-            store(deltas, p, load(deltas, p) * load(outputs, p))
-    elif low == 0.0 and high == 1.0:
-        for p in range(0, count, LANES):
-            rolled()
-            y = load(outputs, p)
-            store(deltas, p, load(deltas, p) * fma(-y, y, y))
+        copy_rows(out, outputs, 1, count)
     elif high - low <= WIDEST_LOGISTIC:
         per_span = 1.0 / (high - low)
         for p in range(0, count, LANES):
             rolled()
             y = load(outputs, p)
-            store(deltas, p, load(deltas, p) * (y - low) * ((high - y) * per_span))
+            store(out, p, (y - low) * ((high - y) * per_span))
     elif low > -math.inf and high < math.inf:
         overlap = 1.0 - math.exp(low - high)
         for p in range(0, count, LANES):
             rolled()
             z = load(sums, p)
-            store(deltas, p, load(deltas, p) * overlap * logistic(z - low) * logistic(-(z - high)))
+            store(out, p, overlap * logistic(z - low) * logistic(-(z - high)))
     elif low > -math.inf or high < math.inf:
         sign = 1.0 if low > -math.inf else -1.0
         for p in range(0, count, LANES):
             rolled()
-            store(deltas, p, load(deltas, p) * logistic(sign * load(sums, p)))
+            store(out, p, logistic(sign * load(sums, p)))
+    else:
+        fill_row(out, 1.0, count)
 
 
-@linked(types.UniTuple(types.float64, 2)(MATRIX, _FLAG, _FLAG, POINTER, POINTER, _INT))
+_UNIT_SLOPE, _LOGISTIC_SLOPE, _STORED_SLOPE = range(3)
+
+
+@inner(forceinline=True)
+def _compare(
+    slope: int, outputs: Pointer, targets: Pointer, weights: Pointer, deltas: Pointer, count: int
+) -> tuple[Lanes, Lanes]:
+    """Write one output's weighted errors times their slopes. Return their weighted squares, and the largest."""
+    squares, worst = spread(0.0), spread(0.0)
+    for p in range(0, count, LANES):
+        rolled()
+        y = load(outputs, p)
+        error = y - load(targets, p)
+        pull = load(weights, p) * error
+        squares, worst = fma(pull, error, squares), at_least(abs(error), worst)
+        if slope != _UNIT_SLOPE:
+            pull *= fma(-y, y, y) if slope == _LOGISTIC_SLOPE else load(deltas, p)
+        store(deltas, p, pull)
+    return squares, worst
+
+
+@inner(forceinline=True)
+def _entropy(softmax: bool, sums: Pointer, targets: Pointer, weights: Pointer, count: int) -> Lanes:
+    """One output's weighted cross-entropy. For softmax, `_log_mass` has the rest."""
+    loss = spread(0.0)
+    for p in range(0, count, LANES):
+        rolled()
+        t, z = load(targets, p), load(sums, p)
+        term = -t * z if softmax else fma(-t, z, at_least(z, 0.0)) + log1p(exp(-abs(z)))
+        loss = fma(load(weights, p), term, loss)
+    return loss
+
+
+@linked(types.UniTuple(types.float64, 2)(MATRIX, _FLAG, _FLAG, POINTER, POINTER, POINTER, _INT))
 def measure_loss(
-    ranges: Floats, softmax: bool, cross_entropy: bool, targets: Pointer, scratch: Pointer, count: int
+    ranges: Floats, softmax: bool, cross_entropy: bool, targets: Pointer, scratch: Pointer, deltas: Pointer, count: int
 ) -> tuple[float, float]:
-    """From the net inputs, return the loss and the largest error, and write the loss's derivatives.
+    """From the net inputs, return the loss and the largest error, and write the loss's derivatives, maybe over them.
 
     The row of sample weights follows `targets`. The rows of outputs are used as scratch.
     """
     n_outputs = len(ranges)
-    outputs, deltas, weights = row(scratch, n_outputs), row(scratch, 2 * n_outputs), row(targets, n_outputs)
-    squares, loss, worst = spread(0.0), spread(0.0), spread(0.0)
+    outputs, weights = row(scratch, n_outputs), row(targets, n_outputs)
+    loss, worst = spread(0.0), spread(0.0)
     if softmax:
         activate_outputs(ranges, softmax, scratch, count)
     for k in range(n_outputs):
         low, high = ranges[k, 0], ranges[k, 1]
-        z, target, delta = row(scratch, k), row(targets, k), row(deltas, k)
-        y = row(outputs, k) if softmax else outputs  # one row, used again and again, stays in cache
-        if not softmax:
+        z, target, delta, linear = row(scratch, k), row(targets, k), row(deltas, k), low == -math.inf and high == -low
+        y = row(outputs, k) if softmax else z if linear else outputs  # one row, used again and again, stays in cache
+        if not (softmax or linear):
             _squash(low, high, z, y, count)
-        for p in range(0, count, LANES):
-            rolled()
-            error = load(y, p) - load(target, p)
-            pull = load(weights, p) * error
-            squares, worst = fma(pull, error, squares), at_least(abs(error), worst)
-            store(delta, p, pull)
-        if not cross_entropy:
-            _apply_slope(low, high, softmax, z, y, delta, count)
-            continue
-        for p in range(0, count, LANES):
-            rolled()
-            t, net = load(target, p), load(z, p)
-            term = -t * net if softmax else fma(-t, net, at_least(net, 0.0)) + log1p(exp(-abs(net)))
-            loss = fma(load(weights, p), term, loss)
+        if cross_entropy:
+            loss += _entropy(softmax, z, target, weights, count)
+        if cross_entropy or linear:
+            squares, errors = _compare(_UNIT_SLOPE, y, target, weights, delta, count)
+        elif low == 0.0 and high == 1.0 and not softmax:
+            squares, errors = _compare(_LOGISTIC_SLOPE, y, target, weights, delta, count)
+        else:
+            _fill_slopes(low, high, softmax, z, y, delta, count)
+            squares, errors = _compare(_STORED_SLOPE, y, target, weights, delta, count)
+        loss, worst = loss if cross_entropy else fma(0.5, squares, loss), at_least(errors, worst)
     if softmax and cross_entropy:
         loss += _log_mass(outputs, weights, n_outputs, count)
     elif softmax:
         _couple(outputs, deltas, n_outputs, count)
-    return total(loss) if cross_entropy else 0.5 * total(squares), largest(worst)
+    return total(loss), largest(worst)
 
 
 @inner(forceinline=True)
@@ -197,25 +222,39 @@ def _couple(outputs: Pointer, deltas: Pointer, n_outputs: int, count: int) -> No
 
 
 @linked(types.none(MATRIX, _FLAG, _FLAG, _INT, POINTER, POINTER, _INT))
-def seed_output(
+def seed_alone(
     ranges: Floats, softmax: bool, cross_entropy: bool, output: int, weights: Pointer, scratch: Pointer, count: int
 ) -> None:
-    """Write derivatives d whose d d', summed over `output`, is the loss's Gauss-Newton matrix in the net inputs.
-
-    For squared error and weights of 1, they are the derivatives of that output.
-    """
+    """Write one output's own row of derivatives for `back_from_output`, before softmax couples it to the others."""
     n_outputs = len(ranges)
-    outputs, deltas = row(scratch, n_outputs), row(scratch, 2 * n_outputs)
-    for k in range(n_outputs):
-        fill_row(row(deltas, k), 0.0, count)
-    own = row(deltas, output)
+    value, own = row(scratch, n_outputs + output), row(scratch, 2 * n_outputs + output)
+    _fill_slopes(ranges[output, 0], ranges[output, 1], softmax, row(scratch, output), value, own, count)
     for p in range(0, count, LANES):
         rolled()
-        store(own, p, load(weights, p) if cross_entropy else sqrt(load(weights, p)))
-    _apply_slope(ranges[output, 0], ranges[output, 1], softmax, row(scratch, output), row(outputs, output), own, count)
-    if cross_entropy:
-        for p in range(0, count, LANES):
-            rolled()
-            store(own, p, sqrt(load(own, p)))
-    if softmax:
-        _couple(outputs, deltas, n_outputs, count)
+        slope = load(own, p)
+        store(own, p, sqrt(load(weights, p) * slope) if cross_entropy else sqrt(load(weights, p)) * slope)
+
+
+@inner
+def back_from_output(
+    net: Net,
+    cross_entropy: bool,
+    output: int,
+    sample_weights: Pointer,
+    weights: Pointer,
+    tile: Pointer,
+    scratch: Pointer,
+    count: int,
+) -> None:
+    """Carry back derivatives d whose d d', summed over `output`, is the loss's Gauss-Newton matrix in the net inputs.
+
+    For squared error and sample weights of 1, they are the derivatives of that output.
+    """
+    n_outputs = len(net.ranges)
+    deltas = row(scratch, 2 * n_outputs)
+    for k in range(n_outputs):
+        fill_row(row(deltas, k), 0.0, count)
+    seed_alone(net.ranges, net.softmax, cross_entropy, output, sample_weights, scratch, count)
+    if net.softmax:
+        _couple(row(scratch, n_outputs), deltas, n_outputs, count)
+    carry_back(net, weights, tile, scratch, count, range(n_outputs) if net.softmax else range(output, output + 1))

@@ -178,9 +178,8 @@ def _sum_parts(job: tuple[Fitness, Integers, Integers, Integers], worker: int, w
                     bias = output_bias(population, individual, output, fitness.midpoint)
                     weights, out = at(pool, 1 + net.n_inputs + output), row(scratch, output)
                     _net_input(bias, population.members[individual], weights, pool.shape[1], plane, out, count)
-                sums[individual] += measure_loss(net.ranges, net.softmax, batch.cross_entropy, targets, scratch, count)[
-                    0
-                ]
+                loss, _ = measure_loss(net.ranges, net.softmax, batch.cross_entropy, targets, scratch, scratch, count)
+                sums[individual] += loss
 
 
 @SCORE.implement

@@ -24,115 +24,96 @@ from cln.kernels.simd import (
     store,
     total,
 )
-from cln.kernels.tiles import WIDTH, fill_row, row
+from cln.kernels.tiles import WIDTH, column, row
 
 _INT = types.int64
 
 
 @inner(forceinline=True)
-def _combine_block(
-    n_out: int, weights: Pointer, steps: tuple[int, int], rows: Pointer, inputs: range, out: Pointer, count: int
-) -> None:
-    (out_step, in_step), sums = steps, registers()
-    for p in range(0, count, LANES):
-        for u in range(n_out):
-            sums[u] = spread(weights[u * out_step] if inputs.start else 0.0)
-        for i in inputs:
-            rolled()
-            x = load(rows, i * WIDTH + p)
-            for u in range(n_out):
-                sums[u] = fma(weights[u * out_step + i * in_step], x, sums[u])
-        for u in range(n_out):
-            store(out, u * WIDTH + p, sums[u])
-
-
-@inner(forceinline=True)
-def _accumulate(n_in: int, weights: Pointer, step: int, rows: Pointer, out: Pointer, count: int) -> None:
-    factors = registers()
-    for i in range(n_in):
-        factors[i] = spread(weights[i * step])
-    for p in range(0, count, LANES):
-        rolled()
-        running = load(out, p)
-        for i in range(n_in):
-            running = fma(factors[i], load(rows, i * WIDTH + p), running)
-        store(out, p, running)
-
-
-@inner(forceinline=True)
-def _combine_one(weights: Pointer, step: int, rows: Pointer, inputs: range, out: Pointer, count: int) -> None:
-    """A single sum is one long chain of additions, so this goes a few rows at a time."""
-    fill_row(out, weights[0] if inputs.start else 0.0, count)
-    i = inputs.start
-    while i < inputs.stop:
-        if inputs.stop - i >= 4:
-            _accumulate(4, at(weights, i * step), step, row(rows, i), out, count)
-            i += 4
-        else:
-            _accumulate(1, at(weights, i * step), step, row(rows, i), out, count)
-            i += 1
-
-
-@linked(types.none(POINTER, _INT, _INT, POINTER, _INT, _INT, POINTER, _INT, _INT))
-def _combine(
-    weights: Pointer,
-    out_step: int,
-    in_step: int,
-    rows: Pointer,
-    first: int,
-    n_in: int,
-    out: Pointer,
+def _sums_block(
     n_out: int,
+    n_lanes: int,
+    weights: Pointer,
+    steps: tuple[int, int],
+    rows: Pointer,
+    inputs: range,
+    out: Pointer,
     count: int,
 ) -> None:
-    steps, inputs = (out_step, in_step), range(first, n_in)
-    while n_out > 0:
-        size = n_out if n_out <= 6 else 6 if n_out > 9 else 4  # blocks under 4 cannot keep the FMA units busy
-        if size == 6:
-            _combine_block(6, weights, steps, rows, inputs, out, count)
-        elif size == 5:
-            _combine_block(5, weights, steps, rows, inputs, out, count)
-        elif size == 4:
-            _combine_block(4, weights, steps, rows, inputs, out, count)
-        elif size >= 2:
-            size = 2
-            _combine_block(2, weights, steps, rows, inputs, out, count)
-        else:
-            _combine_one(weights, in_step, rows, inputs, out, count)
-        weights, out, n_out = at(weights, size * out_step), row(out, size), n_out - size
+    """`n_out` rows, `n_lanes` Lanes at a time."""
+    (out_step, in_step), sums = steps, registers()
+    for start in range(0, count, n_lanes * LANES):
+        for place in range(n_lanes * n_out):
+            sums[place] = spread(weights[place % n_out * out_step] if inputs.start else 0.0)
+        for i in inputs:
+            rolled()
+            for lane in range(n_lanes):
+                x = load(row(rows, i), column(start, lane, count))
+                for u in range(n_out):
+                    sums[lane * n_out + u] = fma(weights[u * out_step + i * in_step], x, sums[lane * n_out + u])
+        for lane in range(n_lanes):
+            for u in range(n_out):
+                store(row(out, u), column(start, lane, count), sums[lane * n_out + u])
+
+
+_LONG_SUM = 40  # terms from which six rows at once, which read less, are faster than four, which finish sooner
 
 
 @inner(forceinline=True)
-def combine(
-    weights: Pointer, out_step: int, in_step: int, rows: Pointer, n_in: int, out: Pointer, n_out: int, count: int
+def _sums(
+    weights: Pointer, steps: tuple[int, int], rows: Pointer, inputs: range, out: Pointer, n_out: int, count: int
 ) -> None:
-    """out[u] = sum over i of weights[u * out_step + i * in_step] * rows[i], on `count` columns."""
-    _combine(weights, out_step, in_step, rows, 0, n_in, out, n_out, count)
+    while n_out > 0:
+        if n_out >= 6 and n_out != 8 and inputs.stop >= _LONG_SUM:
+            size = 6
+            _sums_block(6, 1, weights, steps, rows, inputs, out, count)
+        elif n_out >= 4:
+            size = 4
+            _sums_block(4, 1, weights, steps, rows, inputs, out, count)
+        elif n_out >= 2:  # fewer rows take more columns, to keep the FMA units busy
+            size = 2
+            _sums_block(2, 2, weights, steps, rows, inputs, out, count)
+        else:
+            size = 1
+            _sums_block(1, 3, weights, steps, rows, inputs, out, count)
+        weights, out, n_out = at(weights, size * steps[0]), row(out, size), n_out - size
 
 
-@inner(forceinline=True)
+@linked(types.none(POINTER, POINTER, _INT, POINTER, _INT, _INT))
 def net_inputs(weights: Pointer, rows: Pointer, fan_in: int, out: Pointer, units: int, count: int) -> None:
-    """The same for a layer's rows of weights, bias first. It does not read the first of `rows`, which is ones."""
-    _combine(weights, fan_in, 1, rows, 1, fan_in, out, units, count)
+    """out[u] = sum over i of weights[u * fan_in + i] * rows[i], on `count` columns. The first row is taken as ones."""
+    _sums(weights, (fan_in, 1), rows, range(1, fan_in), out, units, count)
+
+
+@linked(types.none(POINTER, _INT, POINTER, _INT, POINTER, _INT, _INT))
+def combine(weights: Pointer, step: int, rows: Pointer, n_in: int, out: Pointer, n_out: int, count: int) -> None:
+    """out[u] = sum over i of weights[i * step + u] * rows[i], on `count` columns: the product by the transpose."""
+    _sums(weights, (1, step), rows, range(n_in), out, n_out, count)
 
 
 @inner(forceinline=True)
 def _dots_block(n_left: int, n_right: int, left: Pointer, right: Pointer, out: Pointer, step: int, count: int) -> None:
-    sums = registers_narrow()
-    for index in range(4 * n_left):
-        sums[index] = spread_narrow(0.0)
-    for p in range(0, count, REGISTER):
+    sums, size = registers_narrow(), n_left * n_right
+    halves = 2 if size <= 4 else 1  # a few sums are each split in two, to keep the FMA units busy
+    for place in range(halves * size):
+        sums[place] = spread_narrow(0.0)
+    for start in range(0, count, halves * REGISTER):
         rolled()
-        for j in range(n_right):
-            x = load_narrow(right, j * WIDTH + p)
-            for i in range(n_left):
-                sums[4 * i + j] = fma(load_narrow(left, i * WIDTH + p), x, sums[4 * i + j])
+        for half in range(halves):
+            p = start + half * REGISTER
+            for j in range(n_right):
+                x = load_narrow(right, j * WIDTH + p)
+                for i in range(n_left):
+                    place = half * size + i * n_right + j
+                    sums[place] = fma(load_narrow(left, i * WIDTH + p), x, sums[place])
+    for place in range(size * (halves - 1)):
+        sums[place] += sums[size + place]
     for i in range(n_left):
         if n_right == 4:
             add_totals(at(out, i * step), sums[4 * i], sums[4 * i + 1], sums[4 * i + 2], sums[4 * i + 3])
         else:
             for j in range(n_right):
-                out[i * step + j] += total(sums[4 * i + j])
+                out[i * step + j] += total(sums[i * n_right + j])
 
 
 @inner(forceinline=True)

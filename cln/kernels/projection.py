@@ -47,7 +47,7 @@ def solve_outputs(data: Projection, weights: Floats) -> None:
         tile, count = at(batch.tiles[index], 0), columns_used(batch.n_patterns, index * WIDTH)
         targets = row(tile, 1 + net.n_inputs)
         SWEEP.call(net.forward, at(weights, 0), tile, scratch, count)
-        measure_loss(net.ranges, False, False, targets, scratch, count)
+        measure_loss(net.ranges, False, False, targets, scratch, row(scratch, last[DELTAS]), count)
         add_dots(row(scratch, last[DELTAS]), len(slopes), values, fan_in, at(slopes, 0), fan_in, count)
         for i in range(fan_in):
             for p in range(0, count, LANES):

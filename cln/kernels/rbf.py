@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 from cln.kernels.activations import EXP, activate
 from cln.kernels.compiler import Floats, Integers, inner
-from cln.kernels.net import DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP, UNITS
-from cln.kernels.products import combine, net_inputs
-from cln.kernels.simd import LANES, Pointer, at, at_least, fma, if_less, load, rolled, spread, store
-from cln.kernels.tiles import WIDTH, fill_row, row
+from cln.kernels.net import BACK_SWEEP, DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP, UNITS, Pull
+from cln.kernels.products import add_dots, combine, net_inputs
+from cln.kernels.simd import LANES, Pointer, at, at_least, fma, if_less, load, registers, rolled, spread, store
+from cln.kernels.tiles import WIDTH, column, fill_row, row
 
 EUCLIDEAN, MAXIMUM, INNER_PRODUCT = range(3)
+
+_ABREAST = 3  # Lanes of distances summed at once
 
 
 class Units(NamedTuple):
@@ -35,7 +37,7 @@ def map_inputs(rbf: Units, tile: Pointer, scratch: Pointer, count: int) -> None:
     """Prepare a tile for `unit_values`."""
     if rbf.metric == INNER_PRODUCT:
         n = rbf.n_inputs
-        combine(at(rbf.matrix, 0), n, 1, row(tile, 1), n, row(scratch, rbf.mapped), n, count)
+        combine(at(rbf.matrix, 0), n, row(tile, 1), n, row(scratch, rbf.mapped), n, count)
 
 
 @inner(forceinline=True)
@@ -43,12 +45,37 @@ def _mapped(rbf: Units, centre: Pointer, tile: Pointer, scratch: Pointer) -> tup
     """M x as rows, and M c."""
     if rbf.metric != INNER_PRODUCT:
         return row(tile, 1), centre
-    mapped_centre = row(scratch, rbf.mapped + rbf.n_inputs)
-    for i in range(rbf.n_inputs):
-        mapped_centre[i] = 0.0
-        for j in range(rbf.n_inputs):
-            mapped_centre[i] += rbf.matrix[i, j] * centre[j]
+    n, mapped_centre = rbf.n_inputs, row(scratch, rbf.mapped + rbf.n_inputs)
+    for i in range(n):
+        product = 0.0
+        for j in range(n):
+            rolled()
+            product += at(rbf.matrix, i * n)[j] * centre[j]
+        mapped_centre[i] = product
     return row(scratch, rbf.mapped), mapped_centre
+
+
+@inner(forceinline=True)
+def _exponents(
+    metric: int, rbf: Units, unit: Pointer, tile: Pointer, scratch: Pointer, exponents: Pointer, count: int
+) -> None:
+    inputs, sharpness = row(tile, 1), 1.0 / (unit[rbf.n_inputs] * unit[rbf.n_inputs])
+    (mapped, mapped_centre), squares = _mapped(rbf, unit, tile, scratch), registers()
+    for start in range(0, count, _ABREAST * LANES):
+        for lane in range(_ABREAST):
+            squares[lane] = spread(0.0)
+        for i in range(rbf.n_inputs):
+            rolled()
+            for lane in range(_ABREAST):
+                p = column(start, lane, count)
+                gap = load(row(inputs, i), p) - unit[i]
+                if metric == MAXIMUM:
+                    squares[lane] = at_least(gap * gap, squares[lane])
+                else:
+                    mapped_gap = gap if metric == EUCLIDEAN else load(row(mapped, i), p) - mapped_centre[i]
+                    squares[lane] = fma(gap, mapped_gap, squares[lane])
+        for lane in range(_ABREAST):  # past the limit exp(-q) is 0, and 0 * q must stay 0
+            store(exponents, column(start, lane, count), at_least(squares[lane] * -sharpness, -1e3))
 
 
 @inner(forceinline=True)
@@ -56,20 +83,12 @@ def unit_values(
     rbf: Units, unit: Pointer, tile: Pointer, scratch: Pointer, exponents: Pointer, values: Pointer, count: int
 ) -> None:
     """One unit's row of -q and row of exp(-q), which may be the same row. `unit` is its centre, then its width."""
-    inputs, sharpness = row(tile, 1), 1.0 / (unit[rbf.n_inputs] * unit[rbf.n_inputs])
-    mapped, mapped_centre = _mapped(rbf, unit, tile, scratch)
-    for p in range(0, count, LANES):
-        square = spread(0.0)
-        for i in range(rbf.n_inputs):
-            rolled()
-            gap = load(inputs, i * WIDTH + p) - unit[i]
-            if rbf.metric == EUCLIDEAN:
-                square = fma(gap, gap, square)
-            elif rbf.metric == MAXIMUM:
-                square = at_least(gap * gap, square)
-            else:
-                square = fma(gap, load(mapped, i * WIDTH + p) - mapped_centre[i], square)
-        store(exponents, p, at_least(square * -sharpness, -1e3))  # past this exp(-q) is 0, and 0 * q must stay 0
+    if rbf.metric == EUCLIDEAN:  # a constant metric leaves no branch in the loops
+        _exponents(EUCLIDEAN, rbf, unit, tile, scratch, exponents, count)
+    elif rbf.metric == MAXIMUM:
+        _exponents(MAXIMUM, rbf, unit, tile, scratch, exponents, count)
+    else:
+        _exponents(INNER_PRODUCT, rbf, unit, tile, scratch, exponents, count)
     activate(EXP, exponents, values, 1, count)
 
 
@@ -84,13 +103,15 @@ def forward(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, count
     net_inputs(at(weights, rbf.blocks[1, OFFSET]), ones, fan_in, scratch, rbf.blocks[1, UNITS], count)
 
 
-@SWEEP.implement
-def backward(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, count: int) -> None:
-    n, blocks, pulls = rbf.n_inputs, rbf.blocks, row(scratch, rbf.pulls)
-    outgoing, above = at(weights, blocks[1, OFFSET] + 1), row(scratch, blocks[1, DELTAS])
-    combine(outgoing, 1, blocks[1, FAN_IN], above, blocks[1, UNITS], pulls, rbf.n_units, count)
+@BACK_SWEEP.implement
+def backward(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, count: int, outputs: Pull) -> None:
+    n, blocks, pulls, (above, first, n_outputs, gradient) = rbf.n_inputs, rbf.blocks, row(scratch, rbf.pulls), outputs
+    offset, fan_in = blocks[1, OFFSET], blocks[1, FAN_IN]
+    combine(at(weights, offset + first * fan_in + 1), fan_in, above, n_outputs, pulls, rbf.n_units, count)
+    if len(gradient):
+        add_dots(above, n_outputs, row(scratch, blocks[1, INPUTS]), fan_in, at(gradient, offset), fan_in, count)
     for u in range(rbf.n_units):
-        unit, deltas = at(weights, u * (n + 1)), row(scratch, blocks[0, DELTAS] + u * (n + 1))
+        unit, deltas = at(weights, u * (n + 1)), row(scratch, blocks[0, DELTAS] + (0 if len(gradient) else u * (n + 1)))
         values, exponents = row(scratch, blocks[1, INPUTS] + 1 + u), row(scratch, rbf.exponents + u)
         mapped, mapped_centre = _mapped(rbf, unit, tile, scratch)
         per_width = 1.0 / unit[n]
@@ -111,6 +132,8 @@ def backward(rbf: Units, weights: Pointer, tile: Pointer, scratch: Pointer, coun
                     delta = if_less(abs(gap), farthest, 0.0, delta)
                     pull = if_less(abs(gap), farthest, pull, 0.0)
                 store(deltas, i * WIDTH + p, delta)
+        if len(gradient):
+            add_dots(tile, 1, deltas, n + 1, at(gradient, u * (n + 1)), 1, count)
 
 
 @INPUT_SWEEP.implement

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from cln.kernels.compiler import Integers
-from cln.kernels.net import DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP
-from cln.kernels.products import combine
+from cln.kernels.net import BACK_SWEEP, DELTAS, FAN_IN, INPUT_SWEEP, INPUTS, OFFSET, SWEEP, Pull
+from cln.kernels.products import add_dots, combine
 from cln.kernels.simd import LANES, Pointer, at, fma, load, spread, store
 from cln.kernels.tiles import fill_row, row
 
@@ -15,7 +15,6 @@ class Factors(NamedTuple):
     """The number of powers of the second input in each factor."""
     values: int
     """The first of the rows that hold each factor's value."""
-    output_deltas: int
 
 
 @SWEEP.implement
@@ -29,20 +28,24 @@ def forward(net: Factors, weights: Pointer, tile: Pointer, scratch: Pointer, cou
             lower, variable = (term - 1, 2) if term < columns else (term - columns, 1)
             for p in range(0, count, LANES):
                 store(row(monomials, term), p, load(row(monomials, lower), p) * load(row(tile, variable), p))
-        combine(at(weights, net.blocks[factor, OFFSET]), size, 1, monomials, size, value, 1, count)
+        combine(at(weights, net.blocks[factor, OFFSET]), 1, monomials, size, value, 1, count)
         for p in range(0, count, LANES):
             store(scratch, p, load(scratch, p) * load(value, p))
 
 
-@SWEEP.implement
-def backward(net: Factors, weights: Pointer, tile: Pointer, scratch: Pointer, count: int) -> None:
+@BACK_SWEEP.implement
+def backward(net: Factors, weights: Pointer, tile: Pointer, scratch: Pointer, count: int, pull: Pull) -> None:
     for factor in range(len(net.blocks)):
+        deltas, size = row(scratch, net.blocks[factor, DELTAS]), net.blocks[factor, FAN_IN]
         for p in range(0, count, LANES):
-            delta = load(row(scratch, net.output_deltas), p)
+            delta = load(pull.rows, p)
             for other in range(len(net.blocks)):
                 if other != factor:
                     delta *= load(row(scratch, net.values + other), p)
-            store(row(scratch, net.blocks[factor, DELTAS]), p, delta)
+            store(deltas, p, delta)
+        if len(pull.gradient):
+            monomials = row(scratch, net.blocks[factor, INPUTS])
+            add_dots(deltas, 1, monomials, size, at(pull.gradient, net.blocks[factor, OFFSET]), size, count)
 
 
 @INPUT_SWEEP.implement

@@ -229,3 +229,25 @@ def add_totals(typing_context: Any, pointer: Any, a: Any, b: Any, c: Any, d: Any
         return context.get_dummy_value()
 
     return types.none(POINTER, a, b, c, d), generate
+
+
+@intrinsic
+def transpose_square(typing_context: Any, source: Any, step: Any, target: Any, target_step: Any) -> Any:
+    """Transpose four rows of four numbers. The steps are from one row to the next."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        source, step, target, target_step = values
+        pair, four = (ir.VectorType(ir.DoubleType(), count) for count in (2, 4))
+
+        def place(start: Any, step: Any, i: int, j: int, vector: Any) -> Any:
+            return _slot(builder, (start, builder.add(builder.mul(step, step.type(i)), step.type(j))), vector)
+
+        for j in (0, 2):  # loading halves does the costly half of the shuffling
+            a, b, c, d = (builder.load(place(source, step, i, j, pair), align=8) for i in range(4))
+            ac, bd = _shuffle(builder, a, c, range(4)), _shuffle(builder, b, d, range(4))
+            for k in range(2):
+                line = _shuffle(builder, ac, bd, [k, 4 + k, 2 + k, 6 + k])
+                builder.store(line, place(target, target_step, j + k, 0, four), align=8)
+        return context.get_dummy_value()
+
+    return types.none(POINTER, types.int64, POINTER, types.int64), generate

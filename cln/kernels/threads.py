@@ -40,7 +40,7 @@ def shared_out(function: Function) -> Any:
 
     Results must not depend on `workers`: split the work into parts that do not, and add those up in order.
     """
-    store = _JOB.storer(inner(function))
+    store = _JOB.storer(inner(function, forceinline=True))
 
     def run(team: Team, data: Any) -> None:
         job = stack_closure()

@@ -6,12 +6,15 @@ A data tile's rows are: ones (the bias input), the inputs, the targets, and the 
 import math
 
 import numpy as np
+from numba import types
 
-from cln.kernels.compiler import Floats, inner, kernel
-from cln.kernels.simd import LANES, Pointer, at, fetch_line, load, rolled, spread, store
+from cln.kernels.compiler import Floats, inner, kernel, linked
+from cln.kernels.simd import LANES, POINTER, Pointer, at, fetch_line, load, rolled, spread, store, transpose_square
 
 # An odd number of Lanes, so that the rows of a tile do not compete for the same cache sets.
 WIDTH = 128 + LANES
+
+_INT = types.int64
 
 
 def new_rows(*shape: int) -> Floats:
@@ -39,7 +42,7 @@ def _fill_tiles(X: Floats, y: Floats, sample_weight: Floats, tiles: Floats) -> N
     for index in range(len(tiles)):
         tile, first = row(at(tiles, 0), index * tiles.shape[1]), index * WIDTH
         load_inputs(X, first, tile)
-        _transpose(y, first, row(tile, 1 + X.shape[1]))
+        _load_rows(y, first, row(tile, 1 + X.shape[1]))
         for p in range(WIDTH):
             tiles[index, -1, p] = sample_weight[first + p] if first + p < len(X) else 0.0
 
@@ -58,6 +61,12 @@ def columns_used(n_patterns: int, first: int) -> int:
 @inner(forceinline=True)
 def row(rows: Pointer, index: int) -> Pointer:
     return at(rows, index * WIDTH)
+
+
+@inner(forceinline=True)
+def column(start: int, lane: int, count: int) -> int:
+    """The first column of the Lanes that is `lane` after `start`. Those that would pass the end repeat the last."""
+    return min(start + lane * LANES, count - LANES) if lane else start
 
 
 @inner(forceinline=True)
@@ -87,13 +96,39 @@ def prefetch(rows: Pointer, size: int) -> None:
 def load_inputs(X: Floats, first: int, tile: Pointer) -> None:
     """Write a tile's row of ones, and its inputs from pattern `first` on."""
     fill_row(tile, 1.0, columns_used(len(X), first))
-    _transpose(X, first, row(tile, 1))
+    _load_rows(X, first, row(tile, 1))
 
 
 @inner
-def _transpose(patterns: Floats, first: int, rows: Pointer) -> None:
+def _load_rows(patterns: Floats, first: int, rows: Pointer) -> None:
     n_patterns, n_columns = patterns.shape
-    for p in range(columns_used(n_patterns, first)):
-        pattern = at(patterns, min(first + p, n_patterns - 1) * n_columns)
-        for column in range(n_columns):
-            rows[column * WIDTH + p] = pattern[column]
+    live = min(WIDTH, n_patterns - first)
+    transpose(at(patterns, first * n_columns), n_columns, live, n_columns, rows, WIDTH)
+    for p in range(live, columns_used(n_patterns, first)):
+        transpose(at(patterns, (n_patterns - 1) * n_columns), n_columns, 1, n_columns, at(rows, p), WIDTH)
+
+
+@linked(types.none(POINTER, _INT, _INT, _INT, POINTER, _INT))
+def transpose(source: Pointer, step: int, height: int, width: int, target: Pointer, target_step: int) -> None:
+    """target[j * target_step + i] = source[i * step + j], for i under `height` and j under `width`."""
+    if height >= 4 and width >= 4:
+        from_tile = step == WIDTH  # a tile is in cache, so it is the other side that is best taken in order
+        for slow in range(0, width if from_tile else height, 4):
+            for fast in range(0, height if from_tile else width, 4):
+                rolled()
+                top, left = (fast, slow) if from_tile else (slow, fast)
+                i, j = min(top, height - 4), min(left, width - 4)  # the last squares overlap their neighbours
+                transpose_square(at(source, i * step + j), step, at(target, j * target_step + i), target_step)
+    elif height >= width:
+        for j in range(width):
+            _copy_strided(at(source, j), step, at(target, j * target_step), 1, height)
+    else:
+        for i in range(height):
+            _copy_strided(at(source, i * step), 1, at(target, i), target_step, width)
+
+
+@inner(forceinline=True)
+def _copy_strided(source: Pointer, step: int, target: Pointer, target_step: int, size: int) -> None:
+    for i in range(size):
+        rolled()
+        target[i * target_step] = source[i * step]

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cln.kernels.closures import Closure
+from cln.kernels.columns import as_probabilities
 from cln.kernels.compiler import Floats
 from cln.kernels.gauss_newton import curvature_of
 from cln.kernels.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, gradient_pass
@@ -78,9 +79,10 @@ def pattern_cost(architecture: Architecture) -> int:
 def _check_probabilities(name: str, y: Floats, architecture: Architecture) -> None:
     if architecture.output == "linear" or architecture.output_range is not None:
         raise ValueError('loss="cross-entropy" needs output="logistic" or "softmax", with no output_range')
-    if y.min() < 0.0 or y.max() > 1.0:
+    in_range, sums_to_one = as_probabilities(y)
+    if not in_range:
         raise ValueError(f"{name} must lie in [0, 1] for cross-entropy, but spans [{y.min():g}, {y.max():g}]")
-    if architecture.output == "softmax" and np.abs(y.sum(axis=1) - 1.0).max() > 1e-6:
+    if architecture.output == "softmax" and not sums_to_one:
         raise ValueError(f"each row of {name} must sum to 1 for cross-entropy with softmax (one-hot, for classes)")
 
 
@@ -103,7 +105,7 @@ class NetworkObjective:
         most = max(1, min(_MOST_PARTS, len(self.batch.tiles), self.problem.pass_cost // WORTH_A_THREAD))
         n_parts = 1 << (most.bit_length() - 1)  # a power of two shares out evenly among most teams
         team = self.team if n_parts > 1 else team_of(1)
-        sums = np.empty((n_parts, SUMS_BEFORE_GRADIENT + len(self.batch.penalty)))
+        sums = np.empty((n_parts if n_parts > 1 else 0, SUMS_BEFORE_GRADIENT + len(self.batch.penalty)))
         return gradient_pass(GradientPass(self.batch, team, new_rows(team.size, self.batch.net.n_rows), sums))
 
     @functools.cached_property

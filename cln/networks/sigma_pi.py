@@ -7,7 +7,7 @@ import numpy as np
 
 from cln.kernels import sigma_pi
 from cln.kernels.compiler import Floats
-from cln.kernels.net import first_free_row, output_deltas_row
+from cln.kernels.net import first_free_row
 from cln.networks import checks
 from cln.networks.architecture import Architecture, OutputRange, Plan
 
@@ -45,9 +45,7 @@ class SigmaPi(Architecture):
             blocks.append((offset, 1, rows * columns, deltas + factor, monomials + offset))
             offset += rows * columns
         widths = np.array([columns for _, columns in self.shapes])
-        return Plan(
-            sigma_pi, sigma_pi.Factors(np.array(blocks), widths, values, output_deltas_row(1)), monomials + offset
-        )
+        return Plan(sigma_pi, sigma_pi.Factors(np.array(blocks), widths, values), monomials + offset)
 
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         reach = np.abs(X).max(axis=0)

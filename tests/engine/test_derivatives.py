@@ -119,11 +119,23 @@ def test_derivatives_match_finite_differences(family, stage, data):
     assert_close(net.gauss_newton(X, y, *options), by_weights(net.predict(X), 1), 1e-6)
 
 
-@pytest.mark.parametrize("layers", [[13, 29, 1], [9, 11, 14, 5], [2, 40, 13]])
-def test_layers_wider_than_a_register_block(layers):
-    rng, mlp = np.random.default_rng(0), cln.MLP(layers)
-    net = cln.Network(mlp, rng.normal(0, 0.3, mlp.n_weights))
-    X, y = rng.normal(size=(21, layers[0])), rng.normal(size=(21, layers[-1]))
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        cln.MLP([13, 29, 1]),
+        cln.MLP([9, 11, 14, 5]),
+        cln.MLP([2, 40, 13]),
+        cln.MLP([5, 17, 18, 6], "gaussian", "softmax"),
+        cln.MLP([5, 6], output="softmax"),
+        cln.RBF(5, 17, 6, output="softmax"),
+    ],
+)
+def test_layers_wider_than_a_register_block(architecture):
+    rng = np.random.default_rng(0)
+    net = cln.Network(architecture, rng.normal(0, 0.3, architecture.n_weights))
+    if isinstance(architecture, cln.RBF):
+        architecture.split(net.weights)[0][:, -1] += 2.0
+    X, y = rng.normal(size=(21, architecture.n_inputs)), rng.normal(size=(21, architecture.n_outputs))
     assert_matches_reference(net, X, y, ("squared", 0.1, np.ones(21)), 1e-11)
 
 
