@@ -21,6 +21,7 @@ from typing import Any
 import numba
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
@@ -36,7 +37,7 @@ class KernelCache(NullCache):
         self._name = f"{function.__module__}.{function.__qualname__}"
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
-        context.refresh()
+        rtsys.initialize(context)  # all that loading needs; `context.refresh` would import the whole compiler
         stamp = _source_digest(self._module)
         for folder in folders():
             with contextlib.suppress(OSError):
