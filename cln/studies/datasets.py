@@ -80,9 +80,9 @@ def _arrays(source: Any) -> tuple[np.ndarray, np.ndarray]:
 
 def _read_table(path: Path, entry: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray]:
     options = {key: entry[key] for key in ("separator", "decimal", "header_line", "encoding") if key in entry}
-    ignore, text = keys.as_list(entry.get("ignore", ())), keys.as_list(entry.get("text", ()))
+    options |= {key: keys.as_list(entry[key]) for key in ("ignore", "text", "numbers") if key in entry}
     try:
-        table = read_table(path, ignore=ignore, text=text, **options)
+        table = read_table(path, **options)
     except ValueError as error:  # its remedies are command-line options, which here are keys
         message = str(error)
         for key in keys.TABLE:

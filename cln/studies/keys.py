@@ -9,7 +9,7 @@ from typing import Any
 
 TRAINING = ("loss", "ridge", "init", "max_epochs", "max_seconds", "target_loss", "target_max_error")
 NETWORK = {"mlp": ("layers", "activation", "output"), "rbf": ("layers", "metric", "output")}
-TABLE = ("target", "ignore", "standardize", "text", "separator", "decimal", "header_line", "encoding")
+TABLE = ("target", "ignore", "standardize", "text", "numbers", "separator", "decimal", "header_line", "encoding")
 STUDY = ("trials", "seed", "problem", "method", *TRAINING)
 PROBLEM = ("name", "label", "data", "trials", "architecture", *NETWORK["mlp"], "metric", *TABLE, *TRAINING)
 METHOD = ("name", "label", "problems")
@@ -41,7 +41,7 @@ _RULES: dict[tuple[str, ...], tuple[str, Callable[[Any], bool]]] = {
     ),
     ("name", "label", "loss", "activation", "output", "decimal", "encoding"): ("one line of text", _is_text),
     ("separator",): ("text", lambda value: isinstance(value, str)),
-    ("target", "ignore", "text", "problems"): (
+    ("target", "ignore", "text", "numbers", "problems"): (
         "a name in quotes, or a list of them",
         lambda value: value == [] or _is_text(value) or _is_list(value, _is_text),
     ),

@@ -119,6 +119,12 @@ def test_a_tables_remedy_is_a_key_of_the_study_file(tmp_path):
     assert table_study(tmp_path, problem + "\nheader_line = 0", "1,2\n3,4\n").y.tolist() == [[2], [4]]
 
 
+def test_codes_are_labels_unless_they_are_named_as_numbers(tmp_path):
+    table = "code,y\n007,1\n012,2\n"
+    assert table_study(tmp_path, 'target = "y"\nlayers = [2, 1]', table).X.tolist() == [[1, 0], [0, 1]]
+    assert table_study(tmp_path, 'target = "y"\nnumbers = "code"\nlayers = [1, 1]', table).X.tolist() == [[7], [12]]
+
+
 def test_a_proben1_path_may_name_the_data_folder(public_data):
     (cell,) = read_study({"problem": [{"data": "$CLN_DATA/proben1/glass1.dt"}], "method": [{"name": "lm"}]})
     assert (cell.problem, cell.X.shape, cell.network["layers"]) == ("glass1", (107, 9), [9, 5, 6])
