@@ -5,11 +5,13 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument("results", help="a results file of `cln study` or `cln merge`, finished or not")
     parser.add_argument("--html", metavar="FILE", help="also write a self-contained page with plots")
 
 
 def run(args: argparse.Namespace) -> None:
+    """Print the tables, and write the page if one is asked for."""
     from cln.cli._files import check_outputs
     from cln.storage.atomic import replacing
     from cln.studies import html_report, text_report

@@ -6,6 +6,7 @@ import sys
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the command's arguments."""
     parser.add_argument("study", help="the study file, in TOML")
     parser.add_argument("--out", required=True, help="the HDF5 results file; if it exists, the study resumes")
     where = parser.add_mutually_exclusive_group()
@@ -16,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Run the study, and print the counts of its trials."""
     from cln.studies import run_study
 
     # A batch system ends a job with SIGTERM. Leaving by an exception saves the trials that have finished.

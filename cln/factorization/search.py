@@ -124,7 +124,7 @@ class _Search:
         return polish(self.target, fit.factors) if self.found_repeats else fit, [miss.fit for miss in misses]
 
     def _next_split(self, fit: Fit, first: int) -> tuple[_Attempt | None, list[_Attempt]]:
-        """A split of one factor that fits, if any is found, and the other attempts. Those before `first` have failed."""
+        """A split of one factor that fits, if any is found, and the other attempts. Those before `first` failed."""
         places = list(range(first, len(fit.factors)))
         if fit.error > EXACT:  # polishing has moved them since
             places += range(first)

@@ -35,6 +35,8 @@ SCORE = Interface(types.none(_INDICES, _INDICES))
 
 
 class Population(NamedTuple):
+    """Nets with one hidden layer, whose units lie in one pool."""
+
     pool: Floats
     """(slots, genes): a unit's row of the hidden layer, then its weight in each output."""
     members: Integers
@@ -49,6 +51,7 @@ class Population(NamedTuple):
 def fill_radial(
     rbf: Units, pool: Floats, slots: Integers, tile: Pointer, scratch: Pointer, plane: Pointer, count: int
 ) -> None:
+    """FILL for RBF units (Neruda, equation 1)."""
     map_inputs(rbf, tile, scratch, count)
     for slot in slots:
         unit_values(rbf, at(pool[slot], 0), tile, scratch, row(scratch, rbf.exponents), row(plane, slot), count)
@@ -58,6 +61,7 @@ def fill_radial(
 def fill_perceptrons(
     mlp: Layers, pool: Floats, slots: Integers, tile: Pointer, scratch: Pointer, plane: Pointer, count: int
 ) -> None:
+    """FILL for perceptrons."""
     fan_in = mlp.blocks[0, FAN_IN]
     for slot in slots:
         net_inputs(at(pool[slot], 0), tile, fan_in, scratch, 1, count)
@@ -65,6 +69,8 @@ def fill_perceptrons(
 
 
 class Fitness(NamedTuple):
+    """The data, a population, and the stored values of its units."""
+
     batch: Batch
     team: Team
     population: Population
@@ -184,6 +190,7 @@ def _sum_parts(job: tuple[Fitness, Integers, Integers, Integers], worker: int, w
 
 @SCORE.implement
 def score(fitness: Fitness, individuals: Integers, new_slots: Integers) -> None:
+    """SCORE: the loss on the data, plus the ridge penalty."""
     population, n_listed = fitness.population, 0
     if not fitness.warm[0] or fitness.planes[0] == UNCACHED:
         mark_listed(population.members, fitness.listed)

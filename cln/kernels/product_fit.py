@@ -15,6 +15,8 @@ from cln.kernels.vectors import add_scaled, clear, copy, dot
 
 
 class Product(NamedTuple):
+    """A flat target (terms,), its factors' layout, and room: cofactors (factors, terms) and two vectors (terms,)."""
+
     target: Floats
     owners: Integers
     """The factor of each weight."""
@@ -62,6 +64,7 @@ def expand(product: Product, weights: Floats) -> None:
 
 @EVALUATE.implement
 def evaluate_product(product: Product, weights: Floats, gradient: Floats) -> tuple[float, float]:
+    """Half the squared error and the largest error; fills `gradient` (weights,) unless it is empty."""
     expand(product, weights)
     for k in range(len(gradient)):
         gradient[k] = dot(product.residual[product.shifts[k] :], product.cofactors[product.owners[k]])
@@ -73,6 +76,7 @@ def evaluate_product(product: Product, weights: Floats, gradient: Floats) -> tup
 
 @CURVATURE.implement
 def product_curvature(product: Product, weights: Floats, matrix: Floats) -> None:
+    """Fill the lower triangle of `matrix` (weights, weights) with J'J."""
     expand(product, weights)
     for i in range(len(weights)):
         for j in range(i + 1):
@@ -108,6 +112,7 @@ def _slope_by_square(squared: Squared, k: int) -> float:
 
 @EVALUATE.implement
 def evaluate_squared(squared: Squared, t: Floats, gradient: Floats) -> tuple[float, float]:
+    """The inner objective at the weights that `t` stands for; fills `gradient` by t unless it is empty."""
     result = _evaluate_inner(squared, t)
     for k in range(len(gradient)):
         gradient[k] = 2.0 * t[k] * _slope_by_square(squared, k)
@@ -116,6 +121,7 @@ def evaluate_squared(squared: Squared, t: Floats, gradient: Floats) -> tuple[flo
 
 @CURVATURE.implement
 def squared_curvature(squared: Squared, t: Floats, matrix: Floats) -> None:
+    """Fill the lower triangle of `matrix` (weights, weights) with the curvature by t."""
     _evaluate_inner(squared, t)
     CURVATURE.call(squared.curvature, squared.inner_weights, squared.inner_matrix)
     for i in range(len(t)):

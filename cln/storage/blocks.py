@@ -63,7 +63,10 @@ def datasets_in(file: h5py.File) -> dict[str, tuple[h5py.Dataset, int]]:
     file.visit(lambda name: names.append(name))
     items = {name: file[name] for name in names if name.split("/")[0] not in ("header", "rows")}
     return {
-        name: (item, int(item.parent["ends"][rows - 1]) if holds_values(name) and rows else rows)
+        name: (
+            item,
+            int(items[name.removesuffix("values") + "ends"][rows - 1]) if holds_values(name) and rows else rows,
+        )
         for name, item in items.items()
         if isinstance(item, h5py.Dataset)
     }

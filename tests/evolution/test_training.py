@@ -178,3 +178,16 @@ def test_sizes_past_the_limits_are_refused():
         cln.train(cln.RBF(2, 3), *XOR, GA(population=10**9))
     with pytest.raises(ValueError, match='"memetic" refines by LM'):
         cln.train(cln.RBF(2, 3000), *XOR, "memetic")
+
+
+@pytest.mark.parametrize(
+    "layers, method, message",
+    [
+        ([2, 11, 1], GA(population=100_000), "hidden units must be at most 1,000,000.* population of at most 90,909"),
+        ([2000, 10, 1], CanonicalGA(population=10_000), "weights must be at most 100,000,000"),
+        ([2, 3, 1], cln.methods.Memetic(population=10**12), "weights must be at most 100,000,000"),
+    ],
+)
+def test_a_population_that_is_too_large_is_refused_with_the_way_out(layers, method, message):
+    with pytest.raises(ValueError, match=message):
+        cln.train(cln.MLP(layers), np.ones((2, layers[0])), [0, 1], method)

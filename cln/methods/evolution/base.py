@@ -5,13 +5,28 @@ from cln.networks.mlp import MLP
 from cln.networks.objective import Problem
 from cln.networks.rbf import RBF
 
+MOST_GENES = 100_000_000  # 800 MB
+
 
 def count_units(architecture: MLP | RBF) -> int:
+    """The number of hidden units."""
     return architecture.n_units if isinstance(architecture, RBF) else architecture.layers[1]
 
 
 class Evolutionary(Method):
     """A method that works on the units of one hidden layer."""
+
+    population: int
+
+    def check_size(self, problem: Problem) -> None:
+        self._limit("weights", self._architecture(problem).n_weights, MOST_GENES)
+
+    def _limit(self, what: str, each: int, most: int) -> None:
+        if self.population * each > most:
+            raise ValueError(
+                f"population times {what} must be at most {most:,}, not {self.population * each:,}: "
+                f"use a smaller net, or a population of at most {most // each:,}"
+            )
 
     def _architecture(self, problem: Problem) -> MLP | RBF:
         architecture = problem.architecture

@@ -30,6 +30,7 @@ def new_population(architecture: MLP | RBF, weights: Floats, size: int, midpoint
 def new_fitness(
     objective: NetworkObjective, architecture: MLP | RBF, population: Population, midpoint: float
 ) -> Fitness:
+    """What `score` needs for this population, with at most CACHE_BYTES for its units' values."""
     batch, team, n_slots = objective.batch, objective.team, len(population.pool)
     hidden, outputs = architecture.split(batch.penalty)
     planes = _assign_planes(len(batch.tiles), CACHE_BYTES // (n_slots * WIDTH * 8), team.size)

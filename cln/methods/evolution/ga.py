@@ -24,6 +24,7 @@ from cln.networks.rbf import RBF
 from cln.networks.symmetry.layers import MIRRORS, geometry_key, weight_key
 
 MOST_UNITS = 1_000_000
+MOST_RANKED = 10_000  # elites, or entrants in a tournament: at this many, choosing them outweighs the rest
 SELECTIONS = ("tournament", "roulette")
 MUTATIONS = ("step", "redraw", "bounded-step", "bounded-redraw")
 
@@ -71,6 +72,9 @@ class GA(Evolutionary):
         if self.elites >= self.population:
             raise ValueError(f"elites must be fewer than the population of {self.population}, not {self.elites}")
         self._whole("tournament")
+        for name in ("elites", "tournament"):
+            if getattr(self, name) > MOST_RANKED:
+                raise ValueError(f"{name} must be at most {MOST_RANKED:,}, not {getattr(self, name):,}")
         for name, options in (("selection", SELECTIONS), ("mutation", MUTATIONS)):
             if getattr(self, name) is not None:
                 checks.choice(name, getattr(self, name), options)
@@ -84,6 +88,10 @@ class GA(Evolutionary):
             raise ValueError(f"paper must be True or False, not {self.paper!r}")
         object.__setattr__(self, "paper", bool(self.paper))
 
+    def check_size(self, problem: Problem) -> None:
+        self._limit("hidden units", count_units(self._architecture(problem)), MOST_UNITS)
+        super().check_size(problem)
+
     def parallel_cost(self, problem: Problem) -> float:
         architecture = self._architecture(problem)
         # For each pattern, a child adds up its units for each output, and computes one new unit.
@@ -94,11 +102,6 @@ class GA(Evolutionary):
     def start(self, task: Task) -> Stepper:
         objective = task.network_objective
         architecture = self._architecture(objective.problem)
-        n_units = count_units(architecture)
-        if self.population * n_units > MOST_UNITS:
-            raise ValueError(
-                f"population times hidden units must be at most {MOST_UNITS}, not {self.population * n_units}"
-            )
         breeding = self._breeding(objective.problem, architecture)
         population = new_population(architecture, task.search.weights, self.population, breeding.midpoint)
         if self.paper:

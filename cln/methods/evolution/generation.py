@@ -12,7 +12,7 @@ from cln.kernels.random import Stream, below, uniform
 from cln.kernels.simd import rolled
 from cln.kernels.vectors import copy
 from cln.methods.evolution.genes import Ranges, around, draw_unit
-from cln.methods.evolution.operators import Mutation, Order, choose_cut, mutate, settle, step_size
+from cln.methods.evolution.operators import Mutation, Order, choose_cut, mutate, put_in_order, settle, step_size
 from cln.methods.evolution.selection import Wheel, prepare, rank_best, select
 from cln.methods.method import LOSS, MAX_ERROR, OWN_COLUMNS, PASSES, RUNNING, STEP, Search, probe
 
@@ -20,6 +20,8 @@ COLUMNS = ("generation_best", "generation_mean")
 
 
 class Breeding(NamedTuple):
+    """A GA's settings, as compiled code takes them. `midpoint` is that of `Fitness`."""
+
     elites: int
     crossover_rate: float
     mutation_rate: float
@@ -32,6 +34,8 @@ class Breeding(NamedTuple):
 
 
 class Room(NamedTuple):
+    """Scratch arrays, which carry nothing from one generation to the next."""
+
     parents: Population
     best: Integers
     listed: NDArray[np.bool_]
@@ -41,6 +45,8 @@ class Room(NamedTuple):
 
 
 class Evolution(NamedTuple):
+    """All that a generation needs."""
+
     breeding: Breeding
     population: Population
     score: Closure
@@ -56,10 +62,10 @@ def _populate(breeding: Breeding, population: Population, stream: Stream) -> Non
     pool, members, biases, _ = population
     ranges = breeding.ranges
     for individual in range(len(members)):
-        for place in range(members.shape[1]):
-            if individual:
-                draw_unit(ranges, pool[members[individual, place]], stream)
-            settle(breeding.order, pool, members[individual, : place + 1], place)
+        if individual:
+            for slot in members[individual]:
+                draw_unit(ranges, pool[slot], stream)
+        put_in_order(breeding.order, pool, members[individual])
         if individual and not breeding.paper:
             for output in range(biases.shape[1]):
                 biases[individual, output] = ranges.bias_middle[output] + around(stream, ranges.bias_reach[output])
@@ -151,6 +157,7 @@ def _judge(ga: Evolution, search: Search, n_changed: int, n_new: int) -> None:
 
 @STEP.implement
 def next_generation(ga: Evolution, search: Search) -> int:
+    """Breed and score one generation, after making the first population if there is none."""
     if np.isnan(ga.published[0]):
         _populate(ga.breeding, ga.population, ga.stream)
         for individual in range(len(ga.room.changed)):

@@ -74,7 +74,11 @@ class Memetic(Evolutionary):
 
     def check_size(self, problem: Problem) -> None:
         if (n := problem.architecture.n_weights) > MOST_WEIGHTS:
-            raise ValueError(f'"{self.name}" refines by LM, so it takes at most {MOST_WEIGHTS} weights, not {n}')
+            raise ValueError(
+                f'"{self.name}" refines by LM, so it takes at most {MOST_WEIGHTS:,} weights, not {n:,}: '
+                'use a smaller net, or method="lbfgs"'
+            )
+        super().check_size(problem)
 
     def parallel_cost(self, problem: Problem) -> float:
         return LM().parallel_cost(problem)
@@ -210,9 +214,8 @@ def _step(colony: _Colony, search: Search) -> int:
     for _ in range(plan.steps_an_epoch):
         counters[_STEPS_TAKEN] += 1
         stuck = STEP.call(colony.refine, child) != RUNNING
-        if stuck or counters[_STEPS_TAKEN] >= (
-            plan.most_steps if child.record[LOSS] < _PROMISING * best else plan.steps
-        ):
+        allowed = plan.most_steps if child.record[LOSS] < _PROMISING * best else plan.steps
+        if stuck or counters[_STEPS_TAKEN] >= allowed:
             _admit(colony, best)
             break
     if child.record[LOSS] < search.record[LOSS]:

@@ -13,6 +13,8 @@ from cln.methods.evolution.genes import Ranges, draw_unit, step_unit
 
 
 class Order(NamedTuple):
+    """How the units of an individual are sorted."""
+
     key: Integers
     """The genes by which units are compared, in turn."""
     n_geometry: int
@@ -22,6 +24,8 @@ class Order(NamedTuple):
 
 
 class Mutation(NamedTuple):
+    """How a unit is changed: see `GA`."""
+
     redraw: bool
     bounded: bool
     largest_step: float
@@ -39,9 +43,8 @@ def precedes(order: Order, pool: Floats, first: int, second: int) -> bool:
 
 
 @inner(forceinline=True)
-def settle(order: Order, pool: Floats, slots: Integers, place: int) -> None:
-    """Normalise the sign of the new unit at `place`, and move it to where it belongs among the sorted rest."""
-    slot, unit = slots[place], pool[slots[place]]
+def _orient(order: Order, unit: Floats) -> None:
+    """Mirror a perceptron whose first non-zero input weight is negative, if the order asks for that."""
     if order.mirror_sign != 0.0:
         leading = 1
         while leading < order.n_geometry - 1 and unit[leading] == 0.0:
@@ -49,6 +52,29 @@ def settle(order: Order, pool: Floats, slots: Integers, place: int) -> None:
         if unit[leading] < 0.0:
             for gene in range(len(unit)):
                 unit[gene] = 0.0 + unit[gene] * (-1.0 if gene < order.n_geometry else order.mirror_sign)
+
+
+@inner
+def put_in_order(order: Order, pool: Floats, slots: Integers) -> None:
+    """Normalise the signs of an individual's units, and sort them by Shell's method, which needs no room."""
+    for slot in slots:
+        _orient(order, pool[slot])
+    gap = len(slots)
+    while gap > 1:
+        gap = gap // 3 + 1
+        for start in range(gap, len(slots)):
+            slot, place = slots[start], start
+            while place >= gap and precedes(order, pool, slot, slots[place - gap]):
+                slots[place] = slots[place - gap]
+                place -= gap
+            slots[place] = slot
+
+
+@inner(forceinline=True)
+def settle(order: Order, pool: Floats, slots: Integers, place: int) -> None:
+    """Normalise the sign of the new unit at `place`, and move it to where it belongs among the sorted rest."""
+    slot = slots[place]
+    _orient(order, pool[slot])
     while place > 0 and precedes(order, pool, slot, slots[place - 1]):
         slots[place] = slots[place - 1]
         place -= 1

@@ -51,12 +51,14 @@ class Refinement:
 
 @inner
 def multiply(out: Floats, a: Floats, b: Floats) -> None:
+    """out = a * b"""
     for i in range(len(out)):
         out[i] = a[i] * b[i]
 
 
 @inner
 def divide(out: Floats, a: Floats, b: Floats) -> None:
+    """out = a / b"""
     for i in range(len(out)):
         out[i] = a[i] / b[i]
 

@@ -12,6 +12,8 @@ ROULETTE = 0
 
 
 class Wheel(NamedTuple):
+    """How parents are chosen, with room (individuals,) for `prepare`."""
+
     entrants: int
     """The size of a tournament, or ROULETTE."""
     candidates: Integers
@@ -20,6 +22,7 @@ class Wheel(NamedTuple):
 
 
 def new_wheel(population: int, entrants: int) -> Wheel:
+    """A wheel for tournaments of this many `entrants`, or for ROULETTE."""
     return Wheel(entrants, np.empty(population, np.int64), np.empty(population))
 
 
