@@ -1,5 +1,8 @@
 """What a fitted estimator needs to predict. It loads no scikit-learn, which takes longer than most predictions."""
 
+import functools
+import itertools
+import operator
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +11,11 @@ from numpy.typing import ArrayLike
 from cln.estimators.columns import Columns, as_table
 from cln.estimators.rows import Scaling
 from cln.kernels.compiler import Floats
-from cln.networks import Network
+from cln.kernels.ensemble import add_outputs, scratch_rows
+from cln.kernels.threads import threads
+from cln.kernels.tiles import new_rows
+from cln.networks import Network, checks
+from cln.networks.objective import pattern_cost
 
 
 class Fitted:
@@ -41,15 +48,15 @@ class Fitted:
 
     def _outputs(self, X: ArrayLike) -> Floats:
         """The networks' mean output in the user's units, (rows, network outputs)."""
-        inputs = self.network_inputs(X)
-        first, *others = self.networks_
-        mean = first.predict(inputs, self.n_jobs)
-        if others:
-            for network in others:
-                mean += network.predict(inputs, self.n_jobs)
-            mean /= len(self.networks_)
-            if first.architecture.output_range is not None:  # the sum's rounding may have crossed a bound
-                np.clip(mean, *first.architecture.compiled().ranges.T, out=mean)
+        inputs, first = checks.finite_array("X, once scaled,", self.network_inputs(X)), self.networks_[0].architecture
+        mean = np.zeros((len(inputs), first.n_outputs))
+        for architecture, alike in itertools.groupby(self.networks_, lambda network: network.architecture):
+            net, weights = architecture.compiled(), np.array([network.weights for network in alike])
+            with threads(self.n_jobs, len(inputs) * len(weights) * pattern_cost(architecture) // 2) as team:
+                add_outputs(team, net, weights, inputs, new_rows(team.size, scratch_rows(net)), mean)
+        mean /= len(self.networks_)
+        if first.output_range is not None:  # the sum's rounding may have crossed a bound
+            np.clip(mean, *first.compiled().ranges.T, out=mean)
         mean *= self.output_scaling_.scale
         mean += self.output_scaling_.shift
         return mean
@@ -57,8 +64,8 @@ class Fitted:
     def _jacobian(self, X: ArrayLike) -> Floats:
         """Its derivatives, (rows, network outputs, features); NaN by columns of text."""
         inputs, numeric = self.network_inputs(X), self.columns_.numeric
-        slopes = np.mean([network.input_jacobian(inputs, self.n_jobs) for network in self.networks_], axis=0)
-        slopes *= self.output_scaling_.scale[:, None] / self.input_scaling_.scale
+        slopes = functools.reduce(operator.iadd, (each.input_jacobian(inputs, self.n_jobs) for each in self.networks_))
+        slopes *= self.output_scaling_.scale[:, None] / self.input_scaling_.scale / len(self.networks_)
         jacobian = np.full((*slopes.shape[:2], len(self.columns_.names)), np.nan)
         jacobian[:, :, numeric] = slopes[:, :, : len(numeric)]
         return jacobian

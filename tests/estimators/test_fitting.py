@@ -148,6 +148,17 @@ def test_derivatives_are_in_the_users_units(n_classes):
         np.testing.assert_allclose(jacobian[:, :, j], (above - below).reshape(90, -1) / (2 * step), 1e-4, 1e-6)
 
 
+def test_a_prediction_is_the_mean_of_the_networks():
+    rng = np.random.default_rng(0)
+    X, known = rng.normal(size=(5001, 3)), [cln.Bounded(-1, 1, 1)]
+    model = cln.Regressor(constraints=known, **QUICK).fit(X[:50], X[:50, :2])
+    linear = cln.MLP([3, 2], output_range=model.networks_[0].architecture.output_range)
+    model.networks_ += [cln.Network(linear, rng.normal(size=8)) for _ in range(3)]
+    mean = np.mean([network.predict(model.network_inputs(X)) for network in model.networks_], axis=0)
+    shift, scale = model.output_scaling_
+    np.testing.assert_allclose(model.predict(X), mean * scale + shift, atol=1e-14)
+
+
 def test_text_and_gaps_are_learnt_and_novelties_are_reported():
     X, y = mixed_table()
     X.loc[:9, "v"], y[:10] = np.nan, X["u"][:10] + 200
