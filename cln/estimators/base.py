@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cln.constraints import Constraint, Monotone
+from cln.constraints import Bounded, Constraint, Monotone
 from cln.constraints.constraint import as_constraints, of_kind
 from cln.constraints.units import Units, position
 from cln.estimators.columns import Columns, as_table, unmasked
@@ -19,6 +19,7 @@ from cln.estimators.fitted import Fitted
 from cln.estimators.recipe import Job, Recipe, suitable_method
 from cln.estimators.rows import Rows, Scaling, merged
 from cln.estimators.search import Choice, choose
+from cln.estimators.span import Span
 from cln.kernels.compiler import Floats
 from cln.methods.method import Method
 from cln.networks import MLP, RBF, Network, checks
@@ -26,6 +27,7 @@ from cln.networks.architecture import Architecture
 from cln.storage.atomic import PathLike
 from cln.training.run import Run
 
+_WIDE = 1.25  # inputs a row, beyond which training in the rows' span saves time
 _MONOTONE_SPREAD = 3.0
 _FEW_AND_MANY = (100, 250)  # rows
 
@@ -105,13 +107,10 @@ class Estimator(Fitted, BaseEstimator):
         rows = Rows(self.input_scaling_.apply(rows.X), self.output_scaling_.apply(rows.y), rows.weight)
 
         recipe = self._recipe(rows)
-        runs = self._train(recipe, rows, continued)
+        runs = self._train(recipe, rows, continued) if continued else self._train_afresh(recipe, rows)
         for run in runs:
             _require_met(run)
         self.networks_ = [run.network for run in runs]
-        if not continued and recipe.has_only_shape_constraints:
-            for network in self.networks_:
-                _ignore_inputs(network, np.count_nonzero(rows.X, axis=0) == 0)
         self.loss_curves_ = [run.history["loss"].copy() for run in runs]
         self.n_iter_ = max(run.epochs for run in runs)
 
@@ -126,6 +125,20 @@ class Estimator(Fitted, BaseEstimator):
         spreads, emphasised = np.ones(n_inputs), np.flatnonzero(np.isin(self.columns_.numeric, columns))
         spreads[emphasised] = np.interp(n_rows, _FEW_AND_MANY, (_MONOTONE_SPREAD, 1.0))
         return spreads
+
+    def _train_afresh(self, recipe: Recipe, rows: Rows) -> list[Run]:
+        mlp, is_wide = recipe.architecture, rows.X.shape[1] > _WIDE * len(rows.X)
+        if is_wide and isinstance(mlp, MLP) and all(isinstance(each, Bounded) for each in recipe.constraints):
+            span = Span(rows.X)
+            narrow = dataclasses.replace(recipe, architecture=span.narrowed(mlp))
+            runs = self._train(narrow, rows._replace(X=span.coordinates), continued=False)
+            runs = [dataclasses.replace(run, network=span.widened(run.network)) for run in runs]
+        else:
+            runs = self._train(recipe, rows, continued=False)
+        if recipe.has_only_shape_constraints:
+            for run in runs:
+                _ignore_inputs(run.network, ~rows.X.any(axis=0))
+        return runs
 
     def _train(self, recipe: Recipe, rows: Rows, continued: bool) -> list[Run]:
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))

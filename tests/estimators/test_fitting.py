@@ -159,6 +159,17 @@ def test_a_prediction_is_the_mean_of_the_networks():
     np.testing.assert_allclose(model.predict(X), mean * scale + shift, atol=1e-14)
 
 
+def test_a_wide_table_reaches_a_minimum_of_the_full_loss():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(12, 3)) @ rng.normal(size=(3, 60)) + 1e-3 * rng.normal(size=(12, 60)), rng.normal(size=12)
+    model = cln.Regressor(constraints=[cln.Bounded(-9, 9)], **QUICK | {"ridge": 0.3, "max_epochs": 3000}).fit(X, y)
+    inputs, targets = model.network_inputs(X), model.output_scaling_.apply(y[:, None])
+    for network, curve in zip(model.networks_, model.loss_curves_, strict=True):
+        loss, gradient = network.loss_and_gradient(inputs, targets, ridge=0.3)
+        assert loss == pytest.approx(curve[-1])
+        assert np.abs(gradient).max() < 1e-5
+
+
 def test_text_and_gaps_are_learnt_and_novelties_are_reported():
     X, y = mixed_table()
     X.loc[:9, "v"], y[:10] = np.nan, X["u"][:10] + 200
