@@ -8,6 +8,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cln.kernels.compiler import Floats, Integers
 from cln.storage.cells import holds_numbers
@@ -75,9 +76,9 @@ class Columns:
         """What there is to learn in a table from `as_table`."""
         categories = {}
         if not isinstance(table, np.ndarray):
-            for j, name in enumerate(names):
-                if _is_text(column := table.iloc[:, j], name):
-                    categories[j] = _worth_learning(column, name)
+            for j in np.flatnonzero(~_has_numeric_type(table)).tolist():
+                if _is_text(column := table.iloc[:, j], names[j]):
+                    categories[j] = _worth_learning(column, names[j])
         plain = cls(names, [], categories)
         missing = np.flatnonzero(np.isnan(plain.numbers(table)).any(axis=0))
         return cls(names, np.array(plain.numeric)[missing].tolist(), categories)
@@ -96,8 +97,10 @@ class Columns:
         """The numeric columns, (rows, numeric)."""
         if isinstance(table, np.ndarray):
             return table
-        numbers = np.empty((len(self.numeric), len(table))).T
-        for place, j in enumerate(self.numeric):
+        numbers, numeric = np.empty((len(table), len(self.numeric))), np.array(self.numeric, np.intp)
+        typed = _has_numeric_type(table)[numeric]
+        numbers[:, typed] = table.take(numeric[typed], axis=1).to_numpy(np.float64, na_value=np.nan)
+        for place, j in zip(np.flatnonzero(~typed), numeric[~typed], strict=True):
             numbers[:, place] = _numbers(table.iloc[:, j], self.names[j])
         return _without_infinity(numbers, [self.names[j] for j in self.numeric])
 
@@ -140,9 +143,13 @@ class Columns:
         return cls(tree["names"].tolist(), tree["gaps"].tolist(), dict(sorted(categories.items())))
 
 
+def _has_numeric_type(frame: Any) -> NDArray[np.bool_]:
+    return np.array([dtype.kind in "biuf" for dtype in frame.dtypes.tolist()])
+
+
 def _is_text(column: Any, name: Any) -> bool:
-    if column.dtype.kind in "biuf" or column.dtype.name == "category":
-        return column.dtype.name == "category"
+    if column.dtype.name == "category":
+        return True
     values = column.dropna().tolist()
     examples = dict(zip(map(type, values), values, strict=True)).values()  # one of each type
     for value in examples:
@@ -158,7 +165,7 @@ def _is_text(column: Any, name: Any) -> bool:
 
 def _numbers(column: Any, name: Any) -> Floats:
     try:
-        return column.to_numpy(object if column.dtype.kind == "O" else np.float64, na_value=np.nan).astype(float)
+        return column.to_numpy(object, na_value=np.nan).astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"column {name!r} holds numbers, but {error}: correct it, or fit with the type 'category' for labels"
