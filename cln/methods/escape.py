@@ -59,6 +59,7 @@ class Escape(Method):
         checks.choice("pursue", self.pursue, _PURSUITS)
         self._number("momentum", low_allowed=True)
         self._number("shrinkage", low_allowed=True)
+        self._flag("equal_rates")
         self._number("radius")
         self._whole("period")
 
@@ -75,7 +76,7 @@ class Escape(Method):
             _PURSUITS.index(self.pursue),
             self.momentum,
             self.shrinkage,
-            bool(self.equal_rates),
+            self.equal_rates,
             self.radius,
             self.period,
         )

@@ -28,9 +28,9 @@ from cln.methods.method import (
     Task,
 )
 from cln.methods.trial import Trial, accept, attempt, new_trial
-from cln.networks.objective import NetworkObjective, Problem
+from cln.networks.objective import MOST_FOR_MATRIX, NetworkObjective, Problem
 
-MOST_WEIGHTS = 10_000
+MOST_WEIGHTS = MOST_FOR_MATRIX
 
 PROPOSE = Interface(types.none(MATRIX, VECTOR, VECTOR, VECTOR))
 """(L, whitened gradient, last step, dw): write a whitened step to dw. The damped matrix is L L'."""
@@ -66,9 +66,9 @@ class DampedMethod(Method):
         return Stepper(_step(lm), lm.state)
 
     def check_size(self, problem: Problem) -> None:
-        if (n := problem.architecture.n_weights) > MOST_WEIGHTS and not self._is_low_rank(problem):
+        if (n := problem.architecture.n_weights) > MOST_FOR_MATRIX and not self._is_low_rank(problem):
             raise ValueError(
-                f'"{self.name}" holds a matrix of weights by weights, so it takes at most {MOST_WEIGHTS} weights, '
+                f'"{self.name}" holds a matrix of weights by weights, so it takes at most {MOST_FOR_MATRIX} weights, '
                 f'not {n}: use method="lbfgs"'
             )
 
@@ -80,11 +80,12 @@ class DampedMethod(Method):
         n, objective = task.n_weights, task.objective
         low_rank = isinstance(objective, NetworkObjective) and self._is_low_rank(objective.problem)
         propose, schedule = self.rule(n)
-        units = objective.problem.weight_units() if isinstance(objective, NetworkObjective) else np.ones(n)
-        stiffness = np.clip(units, 1e-100, 1e100) ** -2.0
+        units, error_unit = task.units()
+        # Beside tiny errors' curvature, the usual first damping would leave a step too short to lower the loss.
+        stiffness, first_damping = units**-2.0, schedule.initial * min(error_unit, 1.0) ** 2
         factors = new_low_rank(task.network_objective.batch, stiffness) if low_rank else None
         curvature, order = (np.empty(0, np.int64), 0) if low_rank else (objective.curvature, n)
-        damping, previous, diagonal = np.array([schedule.initial]), np.zeros(n), np.empty(n)
+        damping, previous, diagonal = np.array([first_damping]), np.zeros(n), np.empty(n)
         matrices, vectors, trial = np.empty((2, order, order)), np.empty((2, n)), new_trial(n)
         return Damped(
             curvature, factors, propose, schedule, stiffness, damping, previous, diagonal, matrices, vectors, trial
@@ -96,7 +97,8 @@ class LM(DampedMethod):
     """Levenberg-Marquardt, for either loss: dw = -(B + mu I)^-1 G. An epoch is one accepted step.
 
     Where a column of the data is far from unit scale, its weights are damped in units that suit it.
-    damping: the first mu. increase, decrease: its factors after a refused and an accepted step.
+    damping: the first mu, for targets of ordinary size.
+    increase, decrease: its factors after a refused and an accepted step.
     radius: no step is longer than this or than the weight vector, which keeps units from saturating at once.
     """
 
@@ -117,7 +119,7 @@ class LM(DampedMethod):
         return _newton(schedule), schedule
 
     def _is_low_rank(self, problem: Problem) -> bool:
-        return problem.y.size < min(problem.architecture.n_weights, MOST_WEIGHTS)
+        return problem.y.size < min(problem.architecture.n_weights, MOST_FOR_MATRIX)
 
 
 @PROPOSE.implement

@@ -68,6 +68,12 @@ class Task:
     def n_weights(self) -> int:
         return len(self.search.weights)
 
+    def units(self) -> tuple[Floats, float]:
+        """See `Problem.units`."""
+        if isinstance(self.objective, NetworkObjective):
+            return self.objective.problem.units()
+        return np.ones(self.n_weights), 1.0
+
     @property
     def network_objective(self) -> NetworkObjective:
         """For methods that look inside the network."""
@@ -130,6 +136,9 @@ class Method(ABC):
 
     def _whole(self, name: str, least: int = 1) -> None:
         object.__setattr__(self, name, checks.whole(name, getattr(self, name), least))
+
+    def _flag(self, name: str) -> None:
+        object.__setattr__(self, name, checks.flag(name, getattr(self, name)))
 
 
 def as_method(method: "str | Method") -> Method:

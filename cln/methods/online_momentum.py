@@ -28,6 +28,10 @@ class OnlineMomentum(Momentum):
     momentum: float = 0.7
     shuffle: bool = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._flag("shuffle")
+
     def start(self, task: Task) -> Stepper:
         architecture, batch = task.network_objective.problem.architecture, task.network_objective.batch
         rate = self.rate or 0.05 * batch.n_patterns * natural_rate(task)
@@ -38,7 +42,7 @@ class OnlineMomentum(Momentum):
         else:
             show = across_copies(batch, inertia)
         order, stream = np.arange(batch.n_patterns), new_stream(task.rng)
-        step = _step(_Online(show, bool(self.shuffle), order, stream))
+        step = _step(_Online(show, self.shuffle, order, stream))
         return Stepper(step, {"velocity": inertia.velocity, "order": order, "stream": stream})
 
 

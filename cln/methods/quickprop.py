@@ -33,6 +33,7 @@ class Quickprop(Method):
             self._number("rate")
         self._number("growth", low=1.0)
         self._number("decay", low_allowed=True)
+        self._flag("split")
 
     def start(self, task: Task) -> Stepper:
         rates = np.full(task.n_weights, self.rate or 0.5 * natural_rate(task))

@@ -32,10 +32,11 @@ class RPROP(Method):
         self._number("min_step")
         self._number("initial_step", low=self.min_step, low_allowed=True)
         self._number("max_step", low=self.initial_step, low_allowed=True)
+        self._flag("backtrack")
 
     def start(self, task: Task) -> Stepper:
         steps, signs = np.full(task.n_weights, self.initial_step), np.zeros(task.n_weights)
-        data = _RPROP(self.increase, self.decrease, self.min_step, self.max_step, bool(self.backtrack), steps, signs)
+        data = _RPROP(self.increase, self.decrease, self.min_step, self.max_step, self.backtrack, steps, signs)
         return Stepper(_step(data), {"steps": steps, "signs": signs})
 
 

@@ -56,9 +56,15 @@ class Architecture(ABC):
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         """Random weights (n_weights,) that suit the scale of X (patterns, inputs) and y (patterns, outputs)."""
 
-    def weight_units(self, X: Floats, y: Floats) -> Floats:
+    def weight_units(self, X: Floats, output_units: Floats) -> Floats:
         """(n_weights,): the size that the scale of the data gives each weight; 1 for data of ordinary scale."""
         return np.ones(self.n_weights)
+
+    def output_units(self, y: Floats) -> Floats:
+        """(outputs,): the same for each output's net input."""
+        if self.output != "linear":
+            return np.ones(self.n_outputs)
+        return np.where(self.logistic_outputs(), 1.0, unusual(location_and_scale(y)[1]))
 
     def check_weights(self, weights: Floats) -> None:  # noqa: B027
         """Raise if these finite weights do not define a function."""
@@ -137,12 +143,6 @@ class Architecture(ABC):
             rows[free] *= spread[free, None]
             rows[free, 0] = (centre - np.where(one_sided, np.where(np.isfinite(low), low, high), 0.0))[free]
         return rows
-
-    def _output_units(self, y: Floats) -> Floats:
-        """(outputs, 1): `weight_units` for the output rows."""
-        if self.output != "linear":
-            return np.ones((self.n_outputs, 1))
-        return np.where(self.logistic_outputs(), 1.0, unusual(location_and_scale(y)[1]))[:, None]
 
 
 def unusual(scales: Floats) -> Floats:

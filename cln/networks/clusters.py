@@ -12,7 +12,7 @@ from cln.kernels.compiler import Floats
 from cln.kernels.threads import team_of
 from cln.networks import checks
 from cln.networks.mlp import MLP
-from cln.networks.network import Network
+from cln.networks.network import Network, checked_network
 from cln.networks.objective import NetworkObjective, Problem
 
 _MOST_UNITS = 1000
@@ -43,7 +43,7 @@ def find_clusters(net: Network, X: ArrayLike, radius: float = 0.15) -> list[list
     A unit and its mirror image count as the same, and a unit like no other is a group of its own.
     radius: how far a group reaches, as a root-mean-square difference of activations scaled to [-1, 1].
     """
-    inputs = checks.patterns("X", X, net.architecture.n_inputs)
+    inputs = checks.patterns("X", X, checked_network("net", net).architecture.n_inputs)
     problem = Problem.checked(net.architecture, inputs, np.zeros((len(inputs), net.architecture.n_outputs)))
     plateau, n_units = plateau_of(NetworkObjective(problem, team_of(1))), len(_incoming(net))
     signs, work, radius = np.empty((n_units, n_units)), new_workspace(n_units), checks.number("radius", radius)
@@ -58,7 +58,8 @@ def cluster_jacobian(net: Network, X: ArrayLike, y: ArrayLike, units: Sequence[i
     is symmetric, of order 1 + inputs + outputs: the unit's bias, its incoming weights, then its outgoing ones.
     Members that mirror the first are turned round first.
     """
-    plateau = plateau_of(NetworkObjective(Problem.checked(net.architecture, X, y, loss), team_of(1)))
+    problem = Problem.checked(checked_network("net", net).architecture, X, y, loss)
+    plateau = plateau_of(NetworkObjective(problem, team_of(1)))
     incoming, members = _incoming(net), [checks.whole("each of units", unit, least=0) for unit in units]
     if not members or len(set(members)) < len(members) or max(members) >= len(incoming):
         raise ValueError(f"units must list different hidden units, from 0 to {len(incoming) - 1}, not {members}")

@@ -31,7 +31,7 @@ class MLP(Architecture):
     output_range: OutputRange | None = None
 
     def __post_init__(self) -> None:
-        if np.ndim(self.layers) != 1 or len(self.layers) < 2:
+        if np.array(self.layers, object).ndim != 1 or len(self.layers) < 2:
             raise ValueError(f"layers must list at least the numbers of inputs and outputs, not {self.layers!r}")
         layers = tuple(checks.whole("each of layers", size) for size in self.layers)
         n_weights = sum((fan_in + 1) * units for fan_in, units in itertools.pairwise(layers))
@@ -70,9 +70,9 @@ class MLP(Architecture):
         matrices[0][:, 0] -= (matrices[0][:, 1:] * centre).sum(axis=1)
         return np.concatenate(matrices, axis=None)
 
-    def weight_units(self, X: Floats, y: Floats) -> Floats:
+    def weight_units(self, X: Floats, output_units: Floats) -> Floats:
         units, (centre, spread) = np.ones(self.n_weights), location_and_scale(X)
         matrices = self.split(units)
         matrices[0][:, 1:] /= unusual(np.hypot(centre, spread))
-        matrices[-1] *= self._output_units(y)
+        matrices[-1] *= output_units[:, None]
         return units

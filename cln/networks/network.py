@@ -13,7 +13,7 @@ from cln.kernels.threads import threads
 from cln.kernels.tiles import new_rows
 from cln.networks import checks
 from cln.networks.architecture import Architecture
-from cln.networks.objective import NetworkObjective, Problem, pattern_cost
+from cln.networks.objective import MOST_FOR_MATRIX, NetworkObjective, Problem, pattern_cost
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -74,6 +74,11 @@ class Network:
         n_jobs: int | None = None,
     ) -> Floats:
         """The Gauss-Newton approximation to that loss's Hessian, (n_weights, n_weights): J'J for squared error."""
+        if len(self.weights) > MOST_FOR_MATRIX:
+            raise ValueError(
+                f"gauss_newton takes at most {MOST_FOR_MATRIX} weights, not {len(self.weights)}: "
+                "for the matrix times a vector, take a difference of two gradients"
+            )
         problem = Problem.checked(self.architecture, X, y, loss, ridge, sample_weight)
         matrix = np.empty((len(self.weights),) * 2)
         with threads(n_jobs, problem.curvature_cost) as team:
@@ -93,3 +98,9 @@ class Network:
         with threads(n_jobs, len(inputs) * pattern_cost(self.architecture) // 2) as team:
             kernel(team, net, *extra, self.weights, inputs, new_rows(team.size, inference.scratch_rows(net)), out)
         return out
+
+
+def checked_network(name: str, value: object) -> Network:
+    if not isinstance(value, Network):
+        raise TypeError(f"{name} must be a Network, such as run.network, not {type(value).__name__}")
+    return value

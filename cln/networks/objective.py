@@ -14,9 +14,11 @@ from cln.kernels.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, grad
 from cln.kernels.threads import WORTH_A_THREAD, Team, team_of
 from cln.kernels.tiles import as_tiles, new_rows
 from cln.networks import checks
-from cln.networks.architecture import Architecture
+from cln.networks.architecture import Architecture, unusual
 
 LOSSES = ("squared", "cross-entropy")
+MOST_FOR_MATRIX = 10_000
+"""The most weights whose Gauss-Newton matrix is formed."""
 _MOST_PARTS = 64
 
 
@@ -44,6 +46,10 @@ class Problem:
     ) -> "Problem":
         """`prefix` goes before the names X and y in errors. Patterns of weight zero are left out."""
         inputs = checks.patterns(f"{prefix}X", X, architecture.n_inputs)
+        if architecture.output == "softmax" and np.ndim(y) == 1:
+            raise ValueError(
+                f"{prefix}y needs a column for each class, such as np.eye({architecture.n_outputs})[labels]"
+            )
         targets = checks.patterns(f"{prefix}y", y, architecture.n_outputs, len(inputs))
         if checks.choice("loss", loss, LOSSES) == "cross-entropy":
             _check_probabilities(f"{prefix}y", targets, architecture)
@@ -57,9 +63,14 @@ class Problem:
                 return cls.checked(architecture, inputs[kept], targets[kept], loss, ridge, weights[kept], prefix)
         return cls(architecture, inputs, targets, weights, loss, checks.number("ridge", ridge, low_allowed=True))
 
-    def weight_units(self) -> Floats:
+    def units(self) -> tuple[Floats, float]:
+        """The size that the scale of the data gives each weight, and the errors; 1 for data of ordinary scale."""
         every = 1 + len(self.X) // 4096
-        return self.architecture.weight_units(self.X[::every], self.y[::every])
+        outputs = self.architecture.output_units(self.y[::every])
+        weights = self.architecture.weight_units(self.X[::every], outputs)
+        if self.architecture.output_range is not None:  # a narrow range makes errors small, whatever the net input
+            outputs = np.minimum(outputs, unusual(np.ptp(self.architecture.compiled().ranges, axis=1)))
+        return np.minimum(np.maximum(weights, 1e-100), 1e100), max(*outputs.tolist(), 1e-100)
 
     @property
     def pass_cost(self) -> int:

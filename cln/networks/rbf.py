@@ -87,11 +87,11 @@ class RBF(Architecture):
         rows = self._output_rows(max(self.n_units, 1), y, rng)[:, : 1 + self.n_units]
         return np.concatenate([np.column_stack([centres, widths]), rows], axis=None)
 
-    def weight_units(self, X: Floats, y: Floats) -> Floats:
+    def weight_units(self, X: Floats, output_units: Floats) -> Floats:
         units = np.ones(self.n_weights)
         geometry, rows = self.split(units)
         geometry *= unusual(location_and_scale(X)[1].max(keepdims=True))
-        rows *= self._output_units(y)
+        rows *= output_units[:, None]
         return units
 
 

@@ -70,6 +70,8 @@ def train(
         raise TypeError(f"model must be an MLP, RBF, SigmaPi or Network, not {type(model).__name__}")
     method = as_method(method)
     rules = StopRules(max_epochs, max_seconds, target_loss, target_max_error, patience)
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be a function of the run, not {callback!r}")
     known: Sequence[Constraint] = ()
     if constraints:
         from cln.training import obeying  # a free run need not wait for it
@@ -93,7 +95,7 @@ def train(
             trainer, asked = make_trainer(weights, method, rules), []
         observers: list[Observer] = []
         if callback is not None:
-            observers.append(lambda _: bool(callback(Run.of(trainer, architecture))))
+            observers.append(lambda _: _is_true(callback(Run.of(trainer, architecture))))
         if log is not None:
             from cln.training.checkpoint import identity, logging_to
 
@@ -103,6 +105,11 @@ def train(
         if is_watched():
             observers.append(stack.enter_context(progress_bar()))
         return Run.of(trainer.run(observers, every_epoch=callback is not None), architecture)
+
+
+def _is_true(answer: object) -> bool:
+    """Not any truthy value: `lambda run: file.write(...)` returns a count, and does not mean stop."""
+    return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
 def _validation_problem(architecture: Architecture, validation: tuple[ArrayLike, ArrayLike], loss: str) -> Problem:

@@ -77,7 +77,7 @@ class Trainer:
         self._watch = Watch(
             _target(rules.target_loss),
             _target(rules.target_max_error),
-            int(rules.patience) if self.validating else 0,
+            min(int(rules.patience), 2**62) if self.validating else 0,
             search.evaluate if validate is None else validate,
             np.zeros(2, np.int64),
             np.full(1, np.inf),

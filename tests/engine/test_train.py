@@ -47,6 +47,16 @@ def test_unscaled_data_is_fitted(architecture, x_scale, y_scale):
     assert run.max_error < 0.1 * y_scale
 
 
+@pytest.mark.parametrize(("x_scale", "y_scale"), [(1.0, 1e-12), (1.0, 1e12), (1e9, 1e-20), (1e-9, 1.0)])
+@pytest.mark.parametrize("method", ["lm", "olmam", "lbfgs"])
+def test_extreme_units_do_not_look_like_convergence(method, x_scale, y_scale):
+    assert cln.train(MLP, X * x_scale, Y * y_scale, method, max_epochs=300).max_error < 0.05 * y_scale
+
+
+def test_a_tiny_output_range_does_not_look_like_convergence():
+    assert cln.train(cln.MLP([2, 5, 1], output_range=(-5e-12, 5e-12)), X, Y * 1e-12).max_error < 5e-14
+
+
 @pytest.mark.parametrize(("rule", "column"), [("target_loss", "loss"), ("target_max_error", "max_error")])
 def test_a_target_stops_at_the_first_epoch_that_meets_it(rule, column):
     run = cln.train(MLP, X, Y, "lbfgs", **{rule: 0.2})
@@ -79,6 +89,11 @@ def test_a_callback_sees_every_epoch_can_stop_and_changes_nothing():
         np.testing.assert_array_equal(
             each.network.weights, cln.train(MLP, X, Y, max_epochs=each.epochs).network.weights
         )
+
+
+def test_only_true_from_a_callback_stops():
+    assert cln.train(MLP, X, Y, max_epochs=3, callback=lambda run: run.loss).epochs == 3
+    assert cln.train(MLP, X, Y, max_epochs=3, callback=lambda run: run.history["loss"][-1] > 0).epochs == 1
 
 
 def test_a_network_is_continued_and_left_as_it_was():
@@ -189,6 +204,10 @@ def test_bad_input_is_named(arguments, message):
         (lambda: cln.Network(cln.RBF(1, 1), [0, 0, 1, 1]), "width"),
         (lambda: cln.Network(MLP, np.ones(21)).predict([[1, np.nan]]), "X contains NaN"),
         (lambda: cln.methods.ALECO(xi=1), "xi"),
+        (lambda: cln.methods.RPROP(backtrack="no"), "backtrack must be True or False"),
+        (lambda: cln.MLP([3, [4, 4], 1]), "layers"),
+        (lambda: cln.Network(cln.MLP([2, 2500, 1]), np.ones(10_001)).gauss_newton(X, Y), "at most 10000 weights"),
+        (lambda: cln.train(cln.MLP([2, 3], output="softmax"), X, np.arange(60) % 3), "a column for each class"),
     ],
 )
 def test_bad_networks_and_settings_are_named(build, message):
