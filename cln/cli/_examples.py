@@ -34,6 +34,7 @@ class Examples(NamedTuple):
     y: pd.Series | pd.DataFrame
     classify: bool
     targets: list[str]
+    task: str
 
 
 def read_examples(args: argparse.Namespace) -> Examples:
@@ -42,11 +43,11 @@ def read_examples(args: argparse.Namespace) -> Examples:
     targets = list(dict.fromkeys(find_columns(args.target, names, where)))
     wanted = find_columns([*args.keep, *args.increasing, *args.decreasing], names, where)
     table = _with_targets(table, targets, args.table)
-    y, classify = _targets(table[targets], args.task)
+    y, classify, task = _targets(table[targets], args.task)
     X = _inputs(table.drop(columns=targets), set(wanted))
     if X.columns.empty:
         raise ValueError(f"{args.table} has no column to learn {listed(map(repr, targets))} from")
-    return Examples(X, y, classify, targets)
+    return Examples(X, y, classify, targets, task)
 
 
 def _with_targets(table: pd.DataFrame, targets: list[str], path: str) -> pd.DataFrame:
@@ -60,7 +61,8 @@ def _with_targets(table: pd.DataFrame, targets: list[str], path: str) -> pd.Data
     return table[~lacking]
 
 
-def _targets(y: pd.DataFrame, task: str | None) -> tuple[Any, bool]:
+def _targets(y: pd.DataFrame, task: str | None) -> tuple[Any, bool, str]:
+    """The targets as the estimators take them, whether they are classes, and the task in words."""
     name, text = y.columns[0], [name for name in y if y[name].dtype.kind != "f"]
     if len(y.columns) > 1 and (text or task == "classification"):
         raise ValueError("several targets must all be numbers, for regression: fit each column of classes by itself")
@@ -72,14 +74,12 @@ def _targets(y: pd.DataFrame, task: str | None) -> tuple[Any, bool]:
     if len(y.columns) > 1 or task == "regression" or not (text or task or are_codes):
         few = task is None and whole and 2 < n_values <= 20 and len(y.columns) == 1
         hint = f" (if its {n_values} whole numbers name classes, pass --task classification)" if few else ""
-        print(f"Task: regression of {listed(map(repr, y.columns))}{hint}")
-        return column if len(y.columns) == 1 else y, False
+        return column if len(y.columns) == 1 else y, False, f"regression of {listed(map(repr, y.columns))}{hint}"
     if n_values > max(len(column) / 2, 20):
         raise ValueError(f"{name!r} has {n_values} different labels in {len(column)} rows, too many to be classes")
     column = column.astype(np.int64) if whole else column.astype(str)
     counts = listed(f"{label} ({count})" for label, count in column.value_counts().sort_index().items())
-    print(f"Task: classification of {name!r} into {counted(n_values, 'class')}: {counts}")
-    return column, True
+    return column, True, f"classification of {name!r} into {counted(n_values, 'class')}: {counts}"
 
 
 def _inputs(X: pd.DataFrame, wanted: set[str]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from contextlib import suppress
 from typing import Any
 
 from cln.cli._reading import add_reading_arguments
@@ -58,7 +59,8 @@ def run(args: argparse.Namespace) -> None:
         from cln.estimators.export import check_numeric
 
         check_numeric(list(examples.X.select_dtypes("category")))
-    print(f"Data: {counted(len(examples.X), 'row')}, {counted(len(examples.X.columns), 'input column')}", flush=True)
+    _say(f"Task: {examples.task}")
+    _say(f"Data: {counted(len(examples.X), 'row')}, {counted(len(examples.X.columns), 'input column')}")
     kind = Classifier if examples.classify else Regressor
     model = kind(tuple(args.hidden), "tanh", _constraints(args, examples), args.seed, args.jobs, method=args.method)
     model.fit(examples.X, examples.y)
@@ -66,16 +68,21 @@ def run(args: argparse.Namespace) -> None:
         save(model, args.out)
     if args.onnx:
         model.to_onnx(args.onnx)
-    print(f"Model: {_described(model)}")
+    _say(f"Model: {_described(model)}")
     for constraint in model.constraints:
-        print(f"Guaranteed: {constraint}")
+        _say(f"Guaranteed: {constraint}")
     saved = " and ".join(filter(None, [args.out, args.onnx]))
-    print(f"Saved: {saved}" if saved else "Not saved: pass --out FILE to keep the model", flush=True)
+    _say(f"Saved: {saved}" if saved else "Not saved: pass --out FILE to keep the model")
     held = hold_out(model, examples, args.seed)
-    print(summary(held, examples))
+    _say(summary(held, examples))
     if args.plot:
         draw(args.plot, model, examples, held)
-        print(f"Plot: {args.plot}")
+        _say(f"Plot: {args.plot}")
+
+
+def _say(line: str) -> None:
+    with suppress(BrokenPipeError):  # a reader such as `head` must not cost the user the model
+        print(line, flush=True)
 
 
 def _described(model: Any) -> str:

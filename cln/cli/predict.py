@@ -10,6 +10,8 @@ from cln.storage.names import listed
 
 logger = logging.getLogger("cln")
 
+_ROWS_AT_ONCE = 20_000
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a file that `cln fit` or `cln.save` wrote")
@@ -62,10 +64,18 @@ def _inputs(model: Any, args: argparse.Namespace) -> Any:
 
 
 def _predictions(model: Any, X: Any, probabilities: bool) -> dict[str, Any]:
-    predicted = model.predict(X).reshape(len(X), -1).T
+    predicted = _in_parts(model.predict, X)
     numbered = ["prediction"] if len(predicted) == 1 else [f"prediction {k + 1}" for k in range(len(predicted))]
     columns = dict(zip(model.target_names_ or numbered, predicted, strict=True))
     if probabilities:
         labels = list(columns) if model.multilabel_ else model.classes_
-        columns |= {f"P({label})": column for label, column in zip(labels, model.predict_proba(X).T, strict=True)}
+        columns |= zip((f"P({label})" for label in labels), _in_parts(model.predict_proba, X), strict=True)
     return columns
+
+
+def _in_parts(predict: Any, X: Any) -> Any:
+    """(outputs, rows). A flag for each label would make the whole table many times larger at once."""
+    import numpy as np
+
+    parts = [predict(X[start : start + _ROWS_AT_ONCE]) for start in range(0, len(X), _ROWS_AT_ONCE)]
+    return np.concatenate(parts).reshape(len(X), -1).T

@@ -66,9 +66,13 @@ def find_separator(lines: Sequence[str], has_header: bool) -> str:
             return 0, 0.0
         return len(agreeing), sum(map(is_number, agreeing[-1])) / width
 
-    later = "".join(sample[(len(sample) - 1) // 2 :]).replace("\t", "\t ")
-    scores = {separator: agreement(separator) for separator in _SEPARATORS if separator in later}
-    return max((each for each in scores if scores[each][0]), key=scores.__getitem__, default=",")
+    best, best_agreement = ",", (0, 0.0)
+    for separator in _SEPARATORS:
+        # Splitting is slow, and no more lines can agree than hold the separator.
+        holding = sum(separator in line or (separator == SPACES and "\t" in line) for line in sample)
+        if holding >= max(best_agreement[0], 1) and (found := agreement(separator)) > best_agreement:
+            best, best_agreement = separator, found
+    return best
 
 
 def _usual_width(rows: Sequence[Row]) -> int:

@@ -30,6 +30,7 @@ logger = logging.getLogger("cln")
 
 MOST_BYTES = 10**9
 MOST_COLUMNS = 20_000
+MOST_MATRIX_CHARACTERS = 200_000
 _WAY_OUT = "load it with NumPy or pandas, and pass the arrays to cln.Regressor, cln.Classifier or cln.train"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _SUMMARY_ROW = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
@@ -90,7 +91,13 @@ def read_table(
 def read_matrix(path: PathLike) -> np.ndarray:
     """Read a grid of finite numbers as float64 (rows, columns). A title, and lines that start with #, are skipped."""
     with _opened(path, "utf-8-sig") as file:
-        lines = ["\n" if _COMMENT.match(line) else line for line in file]
+        text = file.read(MOST_MATRIX_CHARACTERS)
+        if file.read(1):
+            raise ValueError(
+                f"it has over {MOST_MATRIX_CHARACTERS:,} characters, far more than a polynomial that can be factored: "
+                "save the coefficients alone"
+            )
+        lines = ["\n" if _COMMENT.match(line) else line for line in io.StringIO(text)]
         sample = first_lines(lines)
         separator = find_separator(sample, has_header=False)
         first = _first_numbers(split_rows(sample, separator))
@@ -116,11 +123,11 @@ def read_matrix(path: PathLike) -> np.ndarray:
 
 def write_table(file: TextIO, columns: Mapping[str, Any]) -> None:
     """Write equally long columns as CSV. Numbers keep every digit; text that a spreadsheet would run gets a '."""
-    file.write(",".join(map(_written, columns)) + "\n")
+    print(",".join(map(_written, columns)), file=file)
     arrays = [np.asarray(column) for column in columns.values()]
     for start in range(0, len(arrays[0]), _AT_ONCE):
         cells = (map(cache(_written) if a.dtype.kind in "OU" else repr, a[start:][:_AT_ONCE].tolist()) for a in arrays)
-        file.write("\n".join(map(",".join, zip(*cells, strict=True))) + "\n")
+        print("\n".join(map(",".join, zip(*cells, strict=True))), file=file)
 
 
 def _written(value: object) -> str:
@@ -142,6 +149,8 @@ def _opened(path: PathLike, encoding: str) -> Iterator[TextIO]:
             f"{path}: it is not {encoding.removesuffix('-sig')} text: save it as CSV in UTF-8, "
             "or name its encoding with --encoding, such as cp1252 or utf-16"
         ) from None
+    except MemoryError:
+        raise MemoryError(f"{path}: there is too little memory to read it: use fewer rows or columns") from None
     except (LookupError, ValueError) as error:  # the first is for an unknown encoding
         raise ValueError(f"{path}: {error}") from None
 

@@ -12,8 +12,6 @@ from scripts.pages import public_data, table
 
 TINY = "import cln; cln.train(cln.MLP([2, 2, 1]), [[0, 0], [0, 1], [1, 0], [1, 1]], [0, 1, 1, 0], max_epochs=10)"
 STUDY = 'trials = 100\n[[problem]]\nname = "parity-4"\n[[method]]\nname = "lm"\n'
-# Numba sets itself up when it first loads or compiles anything.
-NUMBA_READY = "import numba; numba.core.registry.cpu_target.target_context.refresh(); "
 
 
 def _seconds(folder: str, *arguments: object, repeats: int = 2, **environment: str) -> float:
@@ -34,13 +32,11 @@ def measure() -> str:
     concrete = public_data("tables/Concrete_Data.csv").resolve()
     fit = ["fit", concrete, "--target", "Concrete compressive strength", "--out"]
     commands = {
-        "`cln fit`, concrete": ([*fit, "out.h5"], NUMBA_READY + "import h5py, pandas, sklearn.linear_model"),
-        "`cln predict`, concrete": (
-            ["predict", "model.h5", concrete],
-            NUMBA_READY + "import h5py, pandas, sklearn.base",
-        ),
-        "`cln factor`, 3 x 3": (["factor", "product.csv"], NUMBA_READY),
-        "`cln study`, 100 trials": (["study", "study.toml", "--out", "out.h5"], NUMBA_READY + "import h5py"),
+        "`cln --help`": (["--help"], "import argparse"),
+        "`cln fit`, concrete": ([*fit, "out.h5"], "import numba, h5py, pandas, sklearn.linear_model"),
+        "`cln predict`, concrete": (["predict", "model.h5", concrete], "import numba, h5py, pandas"),
+        "`cln factor`, 3 x 3": (["factor", "product.csv"], "import numba"),
+        "`cln study`, 100 trials": (["study", "study.toml", "--out", "out.h5"], "import numba, h5py"),
         "`cln merge`": (["merge", "runs.h5", "--out", "out.h5"], "import h5py"),
         "`cln report --html`": (["report", "runs.h5", "--html", "out.html"], "import h5py, pandas, matplotlib.figure"),
     }

@@ -122,7 +122,9 @@ def model(command):
     return cln.load("m.h5")
 
 
-def test_a_table_reads_for_predicting_as_it_did_for_fitting(command, model):
+def test_a_table_reads_for_predicting_as_it_did_for_fitting(command, model, monkeypatch):
+    monkeypatch.setattr("cln.cli.predict._ROWS_AT_ONCE", 4)
+    monkeypatch.setattr("cln.storage.tables._AT_ONCE", 5)
     out, err = command("predict", "m.h5", "table.csv")
     X = pd.DataFrame({"a": 937.0 * np.arange(1, 10), "region": ["NA", "EU", None] * 3})
     assert model.columns_.categories == {1: ["", "EU", "NA"]}
@@ -156,6 +158,17 @@ def test_a_full_disk_is_named_and_leaves_the_old_predictions(command, model, mon
     monkeypatch.setattr("os.fsync", full)
     assert "old.csv: No space left" in command("predict", "m.h5", "table.csv", "--out", "old.csv", status=1).err
     assert Path("old.csv").read_text() == "old"
+
+
+def test_a_closed_pipe_does_not_cost_the_model(command, monkeypatch):
+    def closed(_):
+        raise BrokenPipeError
+
+    mixed(4).to_csv("table.csv", index=False)
+    with monkeypatch.context() as patch:
+        patch.setattr("sys.stdout.write", closed)
+        command("fit", "table.csv", "--target", "y", "--out", "m.h5", *SMALL)
+    assert cln.load("m.h5").target_names_ == ["y"]
 
 
 def test_predicting_does_not_load_scikit_learn(model, tmp_path):

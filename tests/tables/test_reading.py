@@ -214,6 +214,8 @@ def test_public_twins_hold_the_same_values(public_data, name):
 def test_a_table_past_the_limits_is_refused(saved, monkeypatch):
     with pytest.raises(ValueError, match=r"line 2 has 20,001 cells, .* cln\.Regressor"):
         read_table(saved("title\n" + ";".join(["0,5"] * 20_001)))
+    with pytest.raises(ValueError, match="over 200,000 characters"):
+        read_matrix(saved("1,2\n" * 50_001))
     monkeypatch.setattr("cln.storage.tables.MOST_BYTES", 10)
     with pytest.raises(ValueError, match="larger than the limit of 10 bytes"):
         read_table(saved(CLEAN))
