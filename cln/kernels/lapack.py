@@ -14,7 +14,7 @@ from cln.kernels.simd import POINTER, at
 
 LETTER, INT, _REAL = types.int8, types.int32, types.float64
 UPPER = ord("U")  # Fortran sees the lower triangle of a C array as the upper one
-PLAIN, TRANSPOSED, _VECTORS = ord("N"), ord("T"), ord("V")
+PLAIN, TRANSPOSED, _VECTORS, _BY_INDEX = map(ord, "NTVI")
 
 
 @functools.cache
@@ -38,7 +38,14 @@ def fortran(library: str, name: str, *parameters: Any) -> Any:
     return compiled_call(INT(*parameters), emit)
 
 
-_dsyev = fortran("cython_lapack", "dsyev", LETTER, LETTER, INT, POINTER, INT, POINTER, POINTER, INT, INT)
+_dsyevr = fortran(
+    "cython_lapack",
+    "dsyevr",
+    *(LETTER, LETTER, LETTER, INT, POINTER, INT),  # the job, and the matrix
+    *(_REAL, _REAL, INT, INT, _REAL),  # which eigenvalues
+    *(INT, POINTER, POINTER, INT, POINTER),  # the results
+    *(POINTER, INT, POINTER, INT, INT),  # the work space, and info
+)
 _dsyrk = fortran("cython_blas", "dsyrk", LETTER, LETTER, INT, INT, _REAL, POINTER, INT, _REAL, POINTER, INT)
 
 
@@ -49,12 +56,17 @@ def gram(matrix: Floats, factor: float, kept: float, out: Floats) -> None:
 
 
 def new_eigen_room(order: int) -> Floats:
-    return np.empty(40 * order)
+    """Rows for the eigenvector, the eigenvalues and the vector's support; then 5 for integers, and the rest."""
+    return np.empty((48, order))
 
 
 @inner
 def top_eigenvalue(matrix: Floats, room: Floats) -> float:
-    """The greatest eigenvalue of a symmetric matrix, whose last row becomes its unit eigenvector."""
-    n = len(matrix)
-    _dsyev(_VECTORS, UPPER, n, at(matrix, 0), n, at(room, 0), at(room, n), len(room) - n, 0)
-    return room[n - 1]
+    """The greatest eigenvalue of a symmetric matrix, which is destroyed. room[0] becomes its unit eigenvector."""
+    n, vector, values, support = len(matrix), at(room[0], 0), at(room[1], 0), at(room[2], 0)
+    work, size, integers = at(room[8], 0), room[8:].size, at(room[3], 0)
+    _dsyevr(
+        *(_VECTORS, _BY_INDEX, UPPER, n, at(matrix, 0), n, 0.0, 0.0, n, n, 0.0),
+        *(0, values, vector, n, support, work, size, integers, 10 * n, 0),
+    )
+    return values[0]

@@ -15,8 +15,20 @@ from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.gradient import Batch, add_tile
 from cln.kernels.net import FAN_IN, OFFSET, UNITS, Net
 from cln.kernels.outputs import measure_loss
-from cln.kernels.products import add_dots, combine
-from cln.kernels.simd import LANES, REGISTER, Pointer, at, fma, load_narrow, rolled, spread, store
+from cln.kernels.products import add_dots
+from cln.kernels.simd import (
+    LANES,
+    REGISTER,
+    Pointer,
+    at,
+    fma,
+    load,
+    load_narrow,
+    registers_narrow,
+    rolled,
+    spread,
+    store,
+)
 from cln.kernels.tiles import WIDTH, columns_used, fill_row, new_rows, row, transpose
 from cln.kernels.vectors import VECTOR
 
@@ -77,7 +89,7 @@ def _show_copies(data: _Copies, order: Integers, weights: Floats) -> None:
         coast(inertia, gradient, weights)
 
 
-_WEIGHTS, _VELOCITY, _PENALTY = range(3)
+_WEIGHTS, _VELOCITY = range(2)
 # The rows of a layer's signals. The first three are the output stage's, for one output with a column for each unit.
 _SUMS, _VALUES, _DELTAS, _TARGETS, _SAMPLE_WEIGHTS = range(5)
 
@@ -87,7 +99,7 @@ class _Sideways(NamedTuple):
     inertia: Inertia
     activation: int
     planes: Floats
-    """(weights, velocity, penalty): for each layer in turn, a row for each input and a column for each unit."""
+    """(weights, velocity): for each layer in turn, a row for each input and a column for each unit."""
     signals: Floats
     """(layers, rows, WIDTH)"""
     inputs: Floats
@@ -100,7 +112,7 @@ def fits_across_units(net: Net) -> bool:
 
 def across_units(batch: Batch, inertia: Inertia, activation: int) -> Closure:
     n_rows = int(batch.net.blocks[:, FAN_IN].sum())
-    planes, signals = new_rows(3, n_rows), new_rows(len(batch.net.blocks), _SAMPLE_WEIGHTS + 1)
+    planes, signals = new_rows(2, n_rows), new_rows(len(batch.net.blocks), _SAMPLE_WEIGHTS + 1)
     planes[:], signals[:] = 0.0, 0.0  # columns past the last unit stay zero, having no derivative
     inputs = np.ones((len(signals), batch.net.blocks[:, FAN_IN].max() + LANES))
     return _show_sideways(_Sideways(batch, inertia, activation, planes, signals, inputs))
@@ -119,22 +131,43 @@ def _turn(blocks: Integers, flat: Floats, plane: Floats, back: bool) -> None:
 
 
 @inner(forceinline=True)
-def _update_layer(data: _Sideways, layer: int, first: int) -> None:
-    """Half a Lanes at a time, as most layers are narrow and the stores are what this costs."""
-    planes, inputs, block = data.planes, at(data.inputs[layer], 0), data.batch.net.blocks[layer]
-    weights, velocity = at(planes[_WEIGHTS, first], 0), at(planes[_VELOCITY, first], 0)
-    penalty, deltas = at(planes[_PENALTY, first], 0), at(data.signals[layer, _DELTAS], 0)
-    for column in range(0, block[UNITS], REGISTER):
-        delta, ridge = load_narrow(deltas, column), load_narrow(penalty, column)
-        other_ridges = load_narrow(penalty, WIDTH + column)  # the same for all rows but the bias's
-        for i in range(block[FAN_IN]):
+def _net_inputs(inputs: Pointer, weights: Pointer, fan_in: int, sums: Pointer, count: int) -> None:
+    """`combine` for one row, in two chains of additions: here nothing else can go on while they finish."""
+    for p in range(0, count, LANES):
+        first, second = load(weights, p), spread(0.0) if fan_in % 2 else inputs[1] * load(row(weights, 1), p)
+        for i in range(2 - fan_in % 2, fan_in, 2):
             rolled()
-            p = i * WIDTH + column
+            first = fma(inputs[i], load(row(weights, i), p), first)
+            second = fma(inputs[i + 1], load(row(weights, i + 1), p), second)
+        store(sums, p, first + second)
+
+
+@inner(forceinline=True)
+def _update_columns(n_registers: int, data: _Sideways, layer: int, first: int, column: int) -> None:
+    planes, inputs, block = data.planes, at(data.inputs[layer], 0), data.batch.net.blocks[layer]
+    weights, velocity = at(planes[_WEIGHTS, first], column), at(planes[_VELOCITY, first], column)
+    penalty, deltas = at(data.batch.penalty, block[OFFSET]), registers_narrow()  # every unit's ridges are the same
+    for part in range(n_registers):
+        deltas[part] = load_narrow(at(data.signals[layer, _DELTAS], column), part * REGISTER)
+    for i in range(block[FAN_IN]):
+        rolled()
+        value, ridge = inputs[i], penalty[i]
+        for part in range(n_registers):
+            p = i * WIDTH + part * REGISTER
             weight = load_narrow(weights, p)
-            moved = next_velocity(data.inertia, load_narrow(velocity, p), fma(ridge, weight, inputs[i] * delta))
+            moved = next_velocity(data.inertia, load_narrow(velocity, p), fma(ridge, weight, value * deltas[part]))
             store(velocity, p, moved)
             store(weights, p, weight + moved)
-            ridge = other_ridges
+
+
+@inner(forceinline=True)
+def _update_layer(data: _Sideways, layer: int, first: int) -> None:
+    units = data.batch.net.blocks[layer, UNITS]
+    for column in range(0, units, LANES):
+        if units - column > REGISTER:
+            _update_columns(2, data, layer, first, column)
+        else:  # stores are what this costs, and output layers are narrow
+            _update_columns(1, data, layer, first, column)
 
 
 @SHOW.implement
@@ -143,7 +176,6 @@ def _show_sideways(data: _Sideways, order: Integers, weights: Floats) -> None:
     blocks, n_inputs, last = batch.net.blocks, batch.net.n_inputs, len(batch.net.blocks) - 1
     _turn(blocks, weights, planes[_WEIGHTS], False)
     _turn(blocks, inertia.velocity, planes[_VELOCITY], False)
-    _turn(blocks, batch.penalty, planes[_PENALTY], False)
     top, n_outputs = at(signals[last], 0), blocks[last, UNITS]
     for pattern in order:
         source, first = _column(batch, pattern), 0
@@ -156,7 +188,7 @@ def _show_sideways(data: _Sideways, order: Integers, weights: Floats) -> None:
             row(top, _SAMPLE_WEIGHTS)[k] = source[(1 + n_inputs + n_outputs) * WIDTH]
         for layer in range(last + 1):
             sums, fan_in, count = at(signals[layer], 0), blocks[layer, FAN_IN], columns_used(blocks[layer, UNITS], 0)
-            combine(at(inputs[layer], 0), 1, at(planes[_WEIGHTS, first], 0), fan_in, sums, 1, count)
+            _net_inputs(at(inputs[layer], 0), at(planes[_WEIGHTS, first], 0), fan_in, sums, count)
             first += fan_in
             if layer < last:
                 activate(activation, sums, at(inputs[layer + 1], 1), 1, count)

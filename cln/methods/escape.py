@@ -132,7 +132,7 @@ def _fill_conditions(escape: _Escape, search: Search) -> int:
         for i in range(len(search.weights)):
             room.conditions[0, i] = normal(state.stream) if escape.pursue == _RANDOM else 0.0
         return 1
-    plateau, z = escape.plateau, room.jacobian[-1]
+    plateau, z = escape.plateau, room.eigen[0]
     if state.counts[0] % escape.period == 0:
         state.counts[1] = assign_units(
             plateau.batch,
