@@ -28,6 +28,11 @@ def seconds_each(work: Callable[[int], object], budget: float = 0.04, repeats: i
     return best_seconds(lambda: work(count), repeats) / count
 
 
+def taking_turns(*timers: Callable[[], float], rounds: int = 3) -> list[float]:
+    """The least result of each timer. They alternate, so that a slow spell of the machine does not fall on one."""
+    return [min(times) for times in zip(*([timer() for timer in timers] for _ in range(rounds)), strict=True)]
+
+
 @contextmanager
 def one_core() -> Iterator[None]:
     """Hold every thread of this process to one core: not every peer has a setting for that."""
