@@ -21,11 +21,10 @@ MAX_CATEGORIES = 1000
 
 def problem_label(entry: Mapping[str, Any]) -> str:
     """What the results call this problem: its `label`, its `name`, or the stem of its data file."""
-    if "label" in entry or "name" in entry:
-        return entry.get("label") or entry["name"]
-    if isinstance(entry.get("data"), str | os.PathLike):
-        return Path(entry["data"]).stem
-    raise ValueError("it needs a `name`, or `data` with the path of a file")
+    stem = Path(entry["data"]).stem if isinstance(entry.get("data"), str | os.PathLike) else None
+    if not ("name" in entry or stem or {"label", "data"} <= entry.keys()):
+        raise ValueError("it needs a `name`, or `data` with the path of a file")
+    return keys.as_label(entry.get("label") or entry.get("name") or str(stem))
 
 
 def load_problem(entry: Mapping[str, Any], folder: Path) -> Problem:
@@ -41,7 +40,7 @@ def load_problem(entry: Mapping[str, Any], folder: Path) -> Problem:
     elif source is not None:
         base = Problem(*_arrays(source), {}, {})
     else:
-        base = built_in_problem(entry.get("name", ""))
+        base = built_in_problem(entry["name"])
     network, training = _network(entry, base), dict(base.training)
     if network["architecture"] != base.network.get("architecture"):
         training.pop("init", None)

@@ -2,6 +2,7 @@
 
 import difflib
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Integral, Real
@@ -83,6 +84,11 @@ def check_entry(entry: Mapping[str, Any], known: Collection[str]) -> None:
         for keys, (wanted, accepts) in _RULES.items():
             if key in keys and not accepts(value):
                 raise ValueError(f"{key} must be {wanted}, not {value!r}")
+
+
+def as_label(text: str) -> str:
+    """A label in one spelling. Its accents may be saved in two ways, which must not change a seed."""
+    return unicodedata.normalize("NFC", text)
 
 
 def as_list(value: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -57,11 +58,19 @@ def read_study(study: StudyLike) -> list[Cell]:
     if isinstance(study, Mapping):
         return _cells(study, Path())
     with keys.within(study):
-        try:
-            text = Path(study).read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise ValueError("it is not text in UTF-8, as TOML must be: save it in that encoding") from None
-        return _cells(tomllib.loads(text), Path(study).parent)
+        return _cells(_parse(Path(study)), Path(study).parent)
+
+
+def _parse(path: Path) -> dict[str, Any]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except UnicodeDecodeError:
+        raise ValueError("it is not text in UTF-8, as TOML must be: save it in that encoding") from None
+    except tomllib.TOMLDecodeError as error:  # the line, spelt out, shows up a curly quote or an invisible space
+        at = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(at[1]) - 1 if at else -1]
+        raise ValueError(f"it is not valid TOML: {error}: {line[:100]!a}") from None
 
 
 def _cells(study: Mapping[str, Any], folder: Path) -> list[Cell]:
@@ -139,7 +148,7 @@ def _grid(entry: Mapping[str, Any], labels: list[str]) -> _Grid:
         raise ValueError(f"it needs a `name`: one of {', '.join(METHODS)}")
     keys.check_entry({key: entry[key] for key in keys.METHOD if key in entry}, keys.METHOD)
     keys.check_name("method", entry["name"], METHODS)
-    problems = keys.as_list(entry.get("problems", labels))
+    problems = [keys.as_label(name) for name in keys.as_list(entry.get("problems", labels))]
     if not problems:
         raise ValueError("problems is an empty list, which leaves nothing to run")
     for problem in problems:
@@ -149,7 +158,7 @@ def _grid(entry: Mapping[str, Any], labels: list[str]) -> _Grid:
         if key not in keys.METHOD:
             keys.check_key(f"{entry['name']} setting", key, [*own, *keys.TRAINING, *keys.METHOD])
             axes[key] = _axis(key, entry[key], holds_list=key == "init" or "tuple" in own.get(key, ""))
-    return _Grid(entry.get("label", entry["name"]), METHODS[entry["name"]], axes, problems)
+    return _Grid(keys.as_label(entry.get("label", entry["name"])), METHODS[entry["name"]], axes, problems)
 
 
 def _own_settings(method: Any) -> dict[str, str]:

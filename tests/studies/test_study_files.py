@@ -49,6 +49,8 @@ MISTAKES = [
     ("trials = 12", "layers = [2, 2, 1]", r"layers belongs under a \[\[problem"),
     ('"cross-entropy"', '"cross-entropy"\nseed = 1', "method 2: seed belongs at the top"),
     ("[0.4, 0.8]", f"{[0.1] * 300}\nxi = {[0.5] * 200}", "120,002 combinations .* limit is 100,000"),
+    ("seed = 3", "seed =\xa03", r"not valid TOML: .*line 3.*'seed =\\xa03'"),
+    ('name = "xor"', 'label = "mine"', "problem 2: it needs a `name`"),
     ('"lm"', '"LM"', "did you mean 'lm'"),
     ('"lm"', '"lm"\nproblems = []', "problems is an empty list"),
     ("max_epochs = 150", "max_epochs = [1, 2]", "max_epochs must be a whole number"),
@@ -77,10 +79,15 @@ MISTAKES = [
 @pytest.mark.parametrize("right, wrong, message", MISTAKES, ids=lambda text: text[:30])
 def test_a_mistake_is_named_before_anything_runs(tmp_path, out, monkeypatch, right, wrong, message):
     before_trials(monkeypatch, lambda *_: pytest.fail("a trial ran"))
-    (tmp_path / "study.toml").write_text(STUDY.replace(right, wrong))
+    (tmp_path / "study.toml").write_text(STUDY.replace(right, wrong), encoding="utf-8")
     with pytest.raises(ValueError, match=message):
         run_study(tmp_path / "study.toml", out, jobs=1)
     assert [path.name for path in tmp_path.iterdir()] == ["study.toml"]
+
+
+def test_the_spelling_of_an_accent_does_not_change_a_seed():
+    one, two = (read_study(small(label=label))[0] for label in ("caf\xe9", "cafe\u0301"))
+    assert (one.problem, one.first_seed) == (two.problem, two.first_seed)
 
 
 def table_study(folder, problem, table="id;a;kind;y\n1;0,5;b;3\n2;1,5;a;5\n"):
