@@ -71,3 +71,16 @@ class Ruppert:
             return divide(self.f, self._curve.polynomial_through(lowest, shape))
         factors, error = divide(self.f, self._curve.polynomial_through(~lowest, other))
         return Fit(factors[::-1], error)
+
+
+class Rupperts:
+    """`Ruppert(f)`, made once for each f: it takes most of the time, and searches at several tolerances share it."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[Shape, bytes], Ruppert] = {}
+
+    def of(self, f: np.ndarray) -> Ruppert:
+        """The nearly closed forms of f."""
+        if (key := (f.shape, f.tobytes())) not in self._made:
+            self._made[key] = Ruppert(f)
+        return self._made[key]

@@ -9,7 +9,7 @@ import numpy as np
 from cln.factorization.algebra import EXACT, ROUNDING, Fit, closest, measure, rescaled, trimmed
 from cln.factorization.polish import polish
 from cln.factorization.repeated import repeated_splits
-from cln.factorization.ruppert import FORMS, Ruppert
+from cln.factorization.ruppert import FORMS, Rupperts
 from cln.kernels.polynomial import multiply
 
 LEAST_TOL = 1e-14  # rounding alone would exceed less
@@ -17,18 +17,18 @@ ATTEMPTS = 3  # starts of each kind that are polished before a factor is left wh
 _SMALL = 36  # coefficients; above this, Ruppert's matrix costs enough for a shortcut to be worth trying
 
 
-def finest(target: np.ndarray, tol: float) -> Fit:
+def finest(target: np.ndarray, tol: float, rupperts: Rupperts | None = None) -> Fit:
     """The split of target into the most factors that was found within tol. Trailing zero rows and columns go."""
     rows, columns = np.nonzero(target)
     monomials = [np.array([[0.0], [1.0]])] * rows.min() + [np.array([[0.0, 1.0]])] * columns.min()
     rest = trimmed(target[rows.min() :, columns.min() :])
     if rest.size == 1 and monomials:
         return Fit([monomials[0] * rest, *monomials[1:]], 0.0)
-    search = _Search(rest, tol, seek_repeats=True)
+    search = _Search(rest, tol, rupperts or Rupperts())
     fit = search.run()
     if search.found_repeats and fit.error > EXACT:
         # Factors that are only close to each other may have been taken for equal, and hidden a better answer.
-        rival = _Search(rest, tol, seek_repeats=False).run()
+        rival = _Search(rest, tol, search.rupperts, seek_repeats=False).run()
         fit = min(fit, rival, key=lambda option: (-len(option.factors), option.error))
     if len(fit.factors) > 1:
         cleaned = measure(rest, [_without_rounding(factor) for factor in fit.factors])
@@ -42,14 +42,14 @@ def least_splitting_tol(target: np.ndarray) -> float | None:
         return None
     if not (target[0].any() and target[:, 0].any()):
         return LEAST_TOL
-    tol = 1.0
-    for starts, _ in _Search(target, tol, seek_repeats=True).starts(target):
+    tol, rupperts = 1.0, Rupperts()
+    for starts, _ in _Search(target, tol, rupperts).starts(target):
         for start in _best(starts):
             tol = min(tol, polish(target, start.factors, to_beat=tol).error)
     tol = max(tol, LEAST_TOL)
     # What a search tries depends on its tolerance, so the answer is checked by the same steps.
     while (tol := _rounded_up(tol)) < 1:
-        if any(each.fit.error <= tol for each in _Search(target, tol, seek_repeats=True).attempts([target], 0)):
+        if any(each.fit.error <= tol for each in _Search(target, tol, rupperts).attempts([target], 0)):
             return tol
         tol *= 1.25
     return None
@@ -95,8 +95,8 @@ class _Attempt(NamedTuple):
 
 
 class _Search:
-    def __init__(self, target: np.ndarray, tol: float, seek_repeats: bool) -> None:
-        self.target, self.tol, self.seek_repeats = target, tol, seek_repeats
+    def __init__(self, target: np.ndarray, tol: float, rupperts: Rupperts, seek_repeats: bool = True) -> None:
+        self.target, self.tol, self.rupperts, self.seek_repeats = target, tol, rupperts, seek_repeats
         # A factor is known less precisely than the product, so its splits are tried well beyond tol.
         self.reach = max(30 * tol, tol**0.5)
         self.found_repeats = False
@@ -160,7 +160,7 @@ class _Search:
             return
         if f.size > _SMALL and (separated := _by_variable(f)).error <= self.tol:
             yield [separated], False
-        ruppert = Ruppert(f)
+        ruppert = self.rupperts.of(f)
         reach = self.reach
         if f is self.target:
             # Noise of size tol leaves distances under tol / 2, so those above tol limit the number of factors.

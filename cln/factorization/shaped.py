@@ -8,7 +8,7 @@ import numpy as np
 
 from cln.factorization.algebra import EXACT, Fit, Shape, closest, padded, product
 from cln.factorization.polish import polish
-from cln.factorization.ruppert import Ruppert
+from cln.factorization.ruppert import Rupperts
 from cln.factorization.search import finest
 
 NOISE_LEVELS = (1e-11, 1e-7, 1e-5, 3e-4, 1e-2)  # tolerances at which the input's own factors are sought
@@ -18,14 +18,15 @@ WELL_EXPLAINED = 1e-2  # below this error a random start seldom does better, so 
 
 def nearest(target: np.ndarray, shapes: list[Shape], rng: np.random.Generator) -> Fit:
     """Factors of these shapes, in this order, with the least error found. Their product has the target's shape."""
-    fits = []
+    fits, rupperts = [], Rupperts()
     for tol in NOISE_LEVELS:
-        fits = [polish(target, factors) for factors in grouped_factors(target, shapes, tol)]
+        fits = [polish(target, factors) for factors in _groupings(finest(target, tol, rupperts), shapes)]
         if fits:
             break
-    if not fits or closest(fits).error > EXACT:
-        fits += [polish(target, factors) for factors in _peeled(target, shapes, breadth=4)]
     best = closest(fits) if fits else Fit([], np.inf)
+    if best.error > EXACT:
+        for start in _peeled(target, shapes, rupperts, breadth=4):
+            best = closest([best, polish(target, start, to_beat=best.error)])
     for _ in range(random_starts(shapes, best.error)):
         if best.error <= EXACT:
             break
@@ -40,14 +41,12 @@ def random_starts(shapes: list[Shape], error: float) -> int:
     return int(min(work / 8, 8)) if error < WELL_EXPLAINED else int(np.clip(work, 1, 64))
 
 
-def grouped_factors(target: np.ndarray, shapes: list[Shape], tol: float) -> Iterator[list[np.ndarray]]:
-    """Ways to multiply the factors that the target has within tol into factors of these shapes."""
-    pieces, error = finest(target, tol)
-    pieces.sort(key=lambda piece: -piece.size)
+def _groupings(split: Fit, shapes: list[Shape]) -> Iterator[list[np.ndarray]]:
+    """Ways to multiply the factors of a split into factors of these shapes."""
+    pieces = sorted(split.factors, key=lambda piece: -piece.size)
     room = tuple((rows - 1, columns - 1) for rows, columns in shapes)
-    for places in islice(
-        _placements([piece.shape for piece in pieces], room, set()), 1 if error <= EXACT else MOST_GROUPINGS
-    ):
+    placements = _placements([piece.shape for piece in pieces], room, set())
+    for places in islice(placements, 1 if split.error <= EXACT else MOST_GROUPINGS):
         groups = [[np.ones((1, 1))] for _ in shapes]
         for piece, place in zip(pieces, places, strict=True):
             groups[place].append(piece)
@@ -73,14 +72,14 @@ def _placements(pieces: list[Shape], room: tuple[Shape, ...], dead_ends: set[obj
         dead_ends.add(state)
 
 
-def _peeled(f: np.ndarray, shapes: list[Shape], breadth: int) -> Iterator[list[np.ndarray]]:
+def _peeled(f: np.ndarray, shapes: list[Shape], rupperts: Rupperts, breadth: int) -> Iterator[list[np.ndarray]]:
     """Starts made by forcing one factor after another out of f, from the `breadth` best first splits."""
     if len(shapes) == 1:
         yield [f]
     elif 1 not in f.shape:
-        ruppert = Ruppert(f)
+        ruppert = rupperts.of(f)
         splits = [(fit, shapes.index(shape)) for shape in dict.fromkeys(shapes) for fit in ruppert.splits_with(shape)]
         for fit, place in sorted(splits, key=lambda split: split[0].error)[:breadth]:
             factor, cofactor = fit.factors
-            for others in _peeled(cofactor, shapes[:place] + shapes[place + 1 :], breadth=1):
+            for others in _peeled(cofactor, shapes[:place] + shapes[place + 1 :], rupperts, breadth=1):
                 yield [*others[:place], factor, *others[place:]]

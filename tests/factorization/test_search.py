@@ -163,6 +163,6 @@ def test_a_false_split_of_a_noisy_product_does_not_block_the_true_ones(seed):
 
 
 def test_a_large_separable_polynomial_needs_no_null_space(monkeypatch):
-    monkeypatch.setattr("cln.factorization.search.Ruppert", None)
+    monkeypatch.setattr("cln.factorization.ruppert.Ruppert", None)
     found = factorize(np.outer(np.poly(np.linspace(-2, 3, 7)), np.poly(np.linspace(-3, 1.5, 6))))
     assert found.shapes == [(1, 2)] * 6 + [(2, 1)] * 7 and found.error < 1e-12
