@@ -25,15 +25,18 @@ def _loop(method: str, trials: int) -> None:
         cln.train(mlp, problem.X, problem.y, method, seed=seed, n_jobs=1, **problem.training)
 
 
+def _two_loops(method: str, trials: int) -> None:
+    with ProcessPoolExecutor(2, multiprocessing.get_context("fork")) as pool:
+        list(pool.map(_loop, [method] * 2, [trials // 2] * 2))
+
+
 def _study(method: str, trials: int, jobs: int, **rules: int) -> float:
-    """Return the size of the results in megabytes."""
+    """Return the size of the results on the disk, in megabytes."""
     with tempfile.TemporaryDirectory() as folder:
-        study, out = (
-            {"trials": trials, "problem": [{"name": "parity-4"}], "method": [{"name": method}]},
-            Path(folder, "a"),
-        )
+        study = {"trials": trials, "problem": [{"name": "parity-4"}], "method": [{"name": method}]}
+        out = Path(folder, "runs.h5")
         cln.run_study(study | rules, out, jobs=jobs, progress=False)
-        return out.stat().st_size / 1e6
+        return 512 * out.stat().st_blocks / 1e6
 
 
 def _seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -48,9 +51,9 @@ def _overhead(method: str) -> list[object]:
     for _ in range(REPEATS):
         with one_core():
             alone = _seconds(_loop, method, TRIALS), _seconds(_study, method, TRIALS, 1)
-        rounds.append((*alone, _seconds(_study, method, TRIALS, 2)))
-    loop, one, two = map(min, zip(*rounds, strict=True))
-    return [f'"{method}"', loop, one, f"{one / loop:.2f}x", two, f"{one / two:.2f}x"]
+        rounds.append((*alone, _seconds(_study, method, TRIALS, 2), _seconds(_two_loops, method, TRIALS)))
+    loop, one, two, loops = map(min, zip(*rounds, strict=True))
+    return [f'"{method}"', loop, one, f"{one / loop:.2f}x", two, f"{one / two:.2f}x", f"{loop / loops:.2f}x"]
 
 
 def _growth(trials: int) -> list[object]:
@@ -71,14 +74,15 @@ def measure() -> str:
     with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver"), max_tasks_per_child=1) as fresh:
         growth = list(fresh.map(_growth, [TRIALS, 10 * TRIALS]))
     overhead = [_overhead(method) for method in ("lm", "aleco")]
+    header = ["method", "plain loop", "study, 1 core", "against the loop", "study, 2 cores", "speed-up", "limit"]
     return f"""
 ## Studies
 
 Seconds for {TRIALS:,} trials of parity-4, best of {REPEATS}, with kernels loaded. The loop makes the same calls
 to `cln.train` and keeps nothing. The study logs every outcome, history and final weight to the disk, and its time
-includes starting its workers.
+includes starting its workers. The limit is the speed-up of the plain loop when it is split between two processes.
 
-{table(["method", "plain loop", "study, 1 core", "against the loop", "study, 2 cores", "speed-up"], overhead)}
+{table(header, overhead)}
 
 One job in a new process, with "aleco" cut to 50 epochs so that keeping the results weighs more:
 

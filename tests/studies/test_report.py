@@ -17,6 +17,7 @@ from cln.studies import (
     progress,
     quartile_curves,
     read_results,
+    report,
     run_study,
     summarize,
     text_report,
@@ -111,6 +112,15 @@ def test_a_large_grid_is_tabled_in_full_and_its_best_lines_are_plotted(out, monk
     texts = Page(html_report(out)).texts
     assert [text for text in texts if text.startswith("lm ")] == ["lm max_epochs=50", "lm max_epochs=40"]
     assert {"max_epochs=1", "max_epochs=2", "The plots show the best 2 of these lines."} <= set(texts)
+
+
+def test_trials_that_are_saved_while_a_page_is_drawn_do_not_change_it(out, monkeypatch):
+    study = {**small(2), "method": [{"name": "aleco"}, {"name": "lm"}]}
+    run_study(study, out, jobs=1)
+    page, results = html_report(out), read_results(out)
+    run_study({**study, "trials": 4}, out, jobs=1)
+    monkeypatch.setattr(report, "read_results", lambda _: results)
+    assert html_report(out) == page
 
 
 def test_merging_and_reporting_do_not_wait_for_numba(unbroken, out):
