@@ -26,7 +26,7 @@ from cln.factorization.search import LEAST_TOL, finest, least_splitting_tol
 from cln.factorization.shaped import nearest
 from cln.factorization.stable import SECTION, is_stable, nearest_stable
 from cln.kernels.blas_threads import serial_blas
-from cln.networks.checks import choice, number, whole
+from cln.networks.checks import choice, flag, number, whole
 
 
 def factorize(
@@ -53,7 +53,7 @@ def factorize(
         seed: for random starts, which only `shapes`, `stable` and "constrained" use.
     """
     choice("method", method, ("auto", "constrained"))
-    seed = whole("seed", seed, least=0)
+    seed, stable = whole("seed", seed, least=0), flag("stable", stable)
     tol = number("tol, a relative error,", tol, high=1.0, low_allowed=True)
     if stable and method == "constrained":
         raise ValueError("stable=True needs method='auto': the constrained method does not guarantee stability")

@@ -130,7 +130,7 @@ class _Search:
             places += range(first)
         # A false split can fit too, and leave no room for true ones. So one that costs much must be the best of all.
         cheap = min(self.tol, max(0.5 * self.tol, 1.1 * fit.error))
-        others = []
+        others: list[_Attempt] = []
         for place in places:
             for attempt in self.attempts(fit.factors, place):
                 if attempt.fit.error <= (self.tol if attempt.repeated or self.found_repeats else cheap):

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 
 import cln
 from cln.kernels.activations import ACTIVATIONS
-from cln.networks.symmetry.layers import MIRRORS
 from tests import reference
 from tests.symmetry.nets import (
     function_gap,
@@ -133,7 +132,7 @@ def test_softmax_loses_what_its_outputs_share():
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_every_activation_has_its_mirror_rule(activation):
-    z, f, (sign, offset) = np.linspace(-3, 3, 13), reference.ACTIVATIONS[activation], MIRRORS[activation]
+    z, f, (sign, offset) = np.linspace(-3, 3, 13), reference.ACTIVATIONS[activation], ACTIVATIONS[activation].mirror
     np.testing.assert_allclose(f(-z), sign * f(z) + offset, atol=1e-15)
 
 
@@ -166,7 +165,7 @@ def test_piecewise_linear_units_give_one_function_two_canonical_forms(unit, arch
 def test_what_has_no_canonical_form_is_refused():
     with pytest.raises(TypeError, match="SigmaPi has no hidden units"):
         cln.canonical(generic(cln.SigmaPi([(2, 2)])))
-    with pytest.raises(TypeError, match="must be a Network, not RBF"):
+    with pytest.raises(TypeError, match="must be a Network, .*not RBF"):
         cln.canonical(cln.RBF(1, 1))
     with pytest.raises(ValueError, match="overflows"):
         cln.canonical(cln.Network(cln.RBF(1, 2), [0, 1, 0, 1, 0, 1e308, 1e308]))

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from cln.kernels.activations import ACTIVATIONS
 from cln.kernels.population import Population, score
 from cln.kernels.random import new_stream
 from cln.kernels.threads import WORTH_A_THREAD
@@ -21,7 +22,7 @@ from cln.networks import checks
 from cln.networks.mlp import MLP
 from cln.networks.objective import Problem
 from cln.networks.rbf import RBF
-from cln.networks.symmetry.layers import MIRRORS, geometry_key, weight_key
+from cln.networks.symmetry.layers import geometry_key, weight_key
 
 MOST_UNITS = 1_000_000
 MOST_RANKED = 10_000  # elites, or entrants in a tournament: at this many, choosing them outweighs the rest
@@ -84,9 +85,7 @@ class GA(Evolutionary):
         self._number("largest_step", low=self.smallest_step, low_allowed=True)
         self._number("unit_range", low=1.0, low_allowed=True)
         self._number("weight_range")
-        if not isinstance(self.paper, bool | np.bool_):
-            raise ValueError(f"paper must be True or False, not {self.paper!r}")
-        object.__setattr__(self, "paper", bool(self.paper))
+        self._flag("paper")
 
     def check_size(self, problem: Problem) -> None:
         self._limit("hidden units", count_units(self._architecture(problem)), MOST_UNITS)
@@ -130,7 +129,7 @@ class GA(Evolutionary):
             self.crossover_rate,
             self.mutation_rate,
             self.paper,
-            MIRRORS[architecture.activation].offset / 2 if isinstance(architecture, MLP) and not self.paper else 0.0,
+            0.0 if self.paper else _mirror(architecture)[1] / 2,
             self._order(architecture),
             Mutation(mutation.endswith("redraw"), mutation.startswith("bounded"), self.largest_step, log_ratio),
             ranges_for(problem, architecture, self.unit_range, self.weight_range),
@@ -160,4 +159,9 @@ class CanonicalGA(GA):
         if self.paper:
             return Order(weight_key(architecture, n_geometry), n_geometry, 0.0)
         key = np.concatenate([geometry_key(architecture, n_geometry), n_geometry + np.arange(architecture.n_outputs)])
-        return Order(key, n_geometry, MIRRORS[architecture.activation].sign if isinstance(architecture, MLP) else 0.0)
+        return Order(key, n_geometry, _mirror(architecture)[0])
+
+
+def _mirror(architecture: MLP | RBF) -> tuple[float, float]:
+    """The (sign, offset) of mirroring a perceptron; zeros for RBF units, which the GAs never mirror."""
+    return ACTIVATIONS[architecture.activation].mirror if isinstance(architecture, MLP) else (0.0, 0.0)

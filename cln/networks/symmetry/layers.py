@@ -6,14 +6,14 @@ A layer has a row for each unit. The layer above has its biases in column 0, the
 import dataclasses
 import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cln.kernels.activations import ACTIVATIONS
 from cln.kernels.compiler import Floats, Integers
 from cln.networks.mlp import MLP
-from cln.networks.network import Network
+from cln.networks.network import Network, checked_network
 from cln.networks.rbf import RBF
 
 Mask = NDArray[np.bool_]
@@ -21,21 +21,9 @@ Mask = NDArray[np.bool_]
 OVERFLOW = "the network's weights are so large that adding them up overflows"
 
 
-class Mirror(NamedTuple):
-    """f(-z) = sign * f(z) + offset"""
-
-    sign: float
-    offset: float
-
-
-MIRRORS = {"tanh": Mirror(-1.0, 0.0), "logistic": Mirror(-1.0, 1.0), "gaussian": Mirror(1.0, 0.0)}
-
-
 def unpack(name: str, network: Network) -> tuple[MLP | RBF, list[Floats]]:
     """The architecture, and copies of its matrices."""
-    if not isinstance(network, Network):
-        raise TypeError(f"{name} must be a Network, not {type(network).__name__}")
-    architecture = network.architecture
+    architecture = checked_network(name, network).architecture
     if not isinstance(architecture, MLP | RBF):
         raise TypeError(
             f"{name} must be an MLP or RBF network. A {type(architecture).__name__} has no hidden units to order: "
@@ -84,7 +72,7 @@ def mirror(architecture: MLP | RBF, units: Floats, above: Floats, chosen: Mask) 
     if isinstance(architecture, RBF):
         units[:, -1] *= signs
         return []
-    (sign, offset), outgoing = MIRRORS[architecture.activation], above[:, 1:]
+    (sign, offset), outgoing = ACTIVATIONS[architecture.activation].mirror, above[:, 1:]
     terms = [offset * outgoing[:, chosen]] if offset else []
     units *= signs[:, None]
     if sign < 0.0:
