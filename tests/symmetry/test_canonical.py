@@ -165,7 +165,7 @@ def test_piecewise_linear_units_give_one_function_two_canonical_forms(unit, arch
 def test_what_has_no_canonical_form_is_refused():
     with pytest.raises(TypeError, match="SigmaPi has no hidden units"):
         cln.canonical(generic(cln.SigmaPi([(2, 2)])))
-    with pytest.raises(TypeError, match="must be a Network, .*not RBF"):
+    with pytest.raises(TypeError, match=r"must be a Network, .*not RBF"):
         cln.canonical(cln.RBF(1, 1))
     with pytest.raises(ValueError, match="overflows"):
         cln.canonical(cln.Network(cln.RBF(1, 2), [0, 1, 0, 1, 0, 1e308, 1e308]))
