@@ -17,6 +17,7 @@ from cln.constraints.constraint import Column, Constraint
 from cln.constraints.units import Units
 from cln.kernels.activations import ACTIVATIONS
 from cln.kernels.compiler import Floats
+from cln.networks import checks
 from cln.networks.architecture import Architecture
 from cln.networks.mlp import MLP
 
@@ -37,9 +38,7 @@ class Monotone(Constraint):
     output: Column | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.increasing, bool | np.bool_):
-            raise ValueError(f"Monotone's increasing must be True or False, not {self.increasing!r}")
-        self._set(increasing=bool(self.increasing))
+        self._set(increasing=checks.flag("Monotone's increasing", self.increasing))
 
     def scaled(self, units: Units) -> Self:
         output, _, scale = units.output_of(self)

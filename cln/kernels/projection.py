@@ -23,6 +23,8 @@ _JITTER = 1e-13
 
 
 class Projection(NamedTuple):
+    """The data and scratch of `solve_outputs`."""
+
     batch: Batch
     scratch: Floats
     """(the net's rows and then one for each input of the output layer, WIDTH)"""

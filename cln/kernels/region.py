@@ -30,6 +30,8 @@ LOOSE, PINNED, STOPPED = range(3)
 
 
 class Region(NamedTuple):
+    """The weights that are allowed, and the scratch for moving among them."""
+
     limits: Floats
     """(2, weights): the least and the greatest value of each weight, which are zero or infinite."""
     conditions: Closure
@@ -56,6 +58,7 @@ REGION = types.NamedTuple(
 
 
 def new_region(limits: Floats, conditions: Closure, gains: Floats) -> Region:
+    """For `limits` (2, weights), and a closure of CONDITIONS with `gains` (conditions,)."""
     n, n_conditions = limits.shape[1], len(gains)
     n_stops = min(_MOST_STOPS, np.isfinite(limits).any(axis=0).sum())
     values, jacobians, held = np.empty((2, n_conditions)), np.empty((2, n_conditions, n)), np.zeros(n, np.int64)
@@ -137,26 +140,26 @@ def factor_pinned(held: Integers, matrix: Floats, lower: Floats) -> bool:
     return factor(lower)
 
 
-@linked(types.none(REGION, VECTOR, VECTOR, VECTOR))
-def reduce(region: Region, weights: Floats, gradient: Floats, out: Floats) -> None:
-    """Begin an epoch: measure, pin, and write the gradient along the region in the plain metric, whose basis stays."""
-    n, plain, pull, any_at_limit = len(weights), region.held[:0], region.room[0, : len(weights)], False
+@linked(types.none(REGION, _INTEGERS, VECTOR, VECTOR, VECTOR))
+def reduce(region: Region, metric: Closure, weights: Floats, gradient: Floats, out: Floats) -> None:
+    """Begin an epoch: measure, pin, and write the whitened gradient along the region. The metric must be diagonal."""
+    n, pull, any_at_limit = len(weights), region.room[0, : len(weights)], False
     measure(region, weights, 0, True)
     copy(pull, gradient)
-    for i in range(n):
+    for i in range(n if len(region.slacks) else 0):
         at_limit = not region.limits[0, i] < weights[i] < region.limits[1, i]
         region.held[i] = PINNED if at_limit else LOOSE
         any_at_limit |= at_limit
-    if any_at_limit and len(region.slacks):
+    if any_at_limit:
         # The conditions pull on a weight too. What the others leave in the slacks gives their Lagrange multipliers.
-        span(region, plain, 0, 0.0)
-        lift(region, plain, gradient, out)
+        span(region, metric, 0, 0.0)
+        lift(region, metric, gradient, out)
         confine(region, out)
         for condition in range(len(region.slacks)):
             add_scaled(pull, out[n + condition] / region.slacks[condition], region.jacobians[0, condition])
     pin(region, weights, pull)
-    span(region, plain, 0, 0.0)
-    lift(region, plain, gradient, out)
+    span(region, metric, 0, 0.0)
+    lift(region, metric, gradient, out)
     confine(region, out)
 
 

@@ -95,6 +95,7 @@ class Penalty(NamedTuple):
 
 @EVALUATE.implement
 def penalised_loss(penalty: Penalty, weights: Floats, gradient: Floats) -> tuple[float, float]:
+    """The objective's loss and gradient, with the penalty's."""
     loss, error = EVALUATE.call(penalty.objective, weights, gradient)
     measure(penalty.region, weights, 0, True)
     values = penalty.region.values[0]
@@ -105,6 +106,7 @@ def penalised_loss(penalty: Penalty, weights: Floats, gradient: Floats) -> tuple
 
 @CURVATURE.implement
 def penalised_curvature(penalty: Penalty, weights: Floats, matrix: Floats) -> None:
+    """The objective's Gauss-Newton matrix, with the penalty's."""
     CURVATURE.call(penalty.objective, weights, matrix)
     measure(penalty.region, weights, 0, True)
     for condition in range(len(penalty.region.gains)):

@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cln.constraints.knowledge import Knowledge
+from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, inner
+from cln.kernels.metrics import METRIC
 from cln.kernels.region import Region, confine, lift, reduce, span
 from cln.kernels.vectors import add_scaled, clear, copy, dot, norm, scale
 from cln.methods.aleco import ALECO, align_step
@@ -14,6 +16,7 @@ from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant
 from cln.methods.lbfgs import LBFGS, Memory, aim, new_memory, remember
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
 from cln.methods.trial import Trial, accept, new_trial
+from cln.networks.objective import NetworkObjective
 
 _MOST_ATTEMPTS = 50
 
@@ -39,6 +42,7 @@ class _ALECO(NamedTuple):
 
 
 def start_aleco(method: ALECO, task: Task, knowledge: Knowledge, region: Region) -> Stepper:
+    """The step of `method` within `region`."""
     n, width, wishes = task.n_weights, region.room.shape[1], new_wishes(knowledge, region, method.xi)
     previous, share, vectors = np.zeros(n), np.ones(1), np.empty((3, width))
     step = _aleco_step(_ALECO(method.step, method.xi, region, wishes, previous, share, new_trial(n), vectors))
@@ -50,7 +54,7 @@ def _aleco_step(aleco: _ALECO, search: Search) -> int:
     """The step is shortened only where the surface bends too much to come back to it."""
     region, plain, reduced, dw = aleco.region, aleco.region.held[:0], aleco.vectors[0], aleco.vectors[1]
     n, share = len(search.weights), aleco.share[0]
-    reduce(region, search.weights, search.gradient, reduced)
+    reduce(region, plain, search.weights, search.gradient, reduced)
     if norm(reduced[:n]) <= 1e-12 * norm(search.gradient):
         return CONVERGED
     if not consult(aleco.wishes, search.weights):
@@ -73,8 +77,21 @@ def _aleco_step(aleco: _ALECO, search: Search) -> int:
     return CONVERGED if len(region.slacks) else DIVERGED
 
 
+class _Units(NamedTuple):
+    units: Floats
+
+
+@METRIC.implement
+def _in_units(metric: _Units, vector: Floats, is_gradient: bool) -> None:
+    for i in range(len(vector)):
+        vector[i] *= metric.units[i]
+
+
 class _LBFGS(NamedTuple):
     region: Region
+    metric: Closure
+    units: Floats
+    """Of each weight; empty if all are 1. The memory is in these."""
     memory: Memory
     last: Floats
     """The last move, and the gradient before it."""
@@ -85,20 +102,25 @@ class _LBFGS(NamedTuple):
 
 
 def start_lbfgs(method: LBFGS, task: Task, knowledge: Knowledge, region: Region) -> Stepper:
-    n, vectors = task.n_weights, np.empty((2, region.room.shape[1]))
+    """The step of `method` within `region`."""
+    n, units, vectors = task.n_weights, task.units()[0], np.empty((3, region.room.shape[1]))
+    if isinstance(task.objective, NetworkObjective):  # as in the free method
+        units = np.where(task.objective.batch.penalty > 0.0, np.minimum(units, 1.0), units)
+    metric, units = (np.empty(0, np.int64), np.empty(0)) if (units == 1.0).all() else (_in_units(_Units(units)), units)
     memory, last, length = new_memory(n, method.memory), np.zeros((2, n)), np.ones(1)
-    step = _lbfgs_step(_LBFGS(region, memory, last, length, new_trial(n), vectors))
+    step = _lbfgs_step(_LBFGS(region, metric, units, memory, last, length, new_trial(n), vectors))
     return Stepper(step, {**memory.state, "last": last, "length": length})
 
 
 @STEP.implement
 def _lbfgs_step(lbfgs: _LBFGS, search: Search) -> int:
     """A path that is clipped has kinks, so the search along it only backtracks."""
-    region, memory, plain, n = lbfgs.region, lbfgs.memory, lbfgs.region.held[:0], len(search.weights)
-    reduced, dw, moved, loss = lbfgs.vectors[0], lbfgs.vectors[1], lbfgs.last[0], search.record[LOSS]
-    reduce(region, search.weights, search.gradient, reduced)
+    region, metric, units, memory, last, _, trial, vectors = lbfgs
+    reduced, dw, moved, n, loss = vectors[0], vectors[1], last[0], len(search.weights), search.record[LOSS]
+    plain, step = region.held[:0], vectors[2 if len(units) else 1, :n]
+    reduce(region, metric, search.weights, search.gradient, reduced)
     copy(dw[:n], reduced)
-    add_scaled(dw[:n], -1.0, lbfgs.last[1])
+    add_scaled(dw[:n], -1.0, last[1])
     lift(region, plain, dw[:n], dw)
     confine(region, dw)
     remember(memory, moved, dw[:n])
@@ -113,14 +135,18 @@ def _lbfgs_step(lbfgs: _LBFGS, search: Search) -> int:
             promise = -dot(reduced, dw)
             if not promise > 1e-16 * loss:  # rounding would hide it
                 break
-            share = (loss - attempt_within(region, plain, lbfgs.trial, search, dw[:n])) / promise
+            for i in range(len(units)):
+                step[i] = dw[i] * units[i]
+            share = (loss - attempt_within(region, metric, trial, search, step)) / promise
             if share > 1e-4:
                 lbfgs.length[0] = 4.0 * length if share > 0.95 and attempts == 0 else 1.0
-                copy(lbfgs.last[1], reduced)
-                _advance(lbfgs.trial, search, moved)
+                copy(last[1], reduced)
+                _advance(trial, search, moved)
+                for i in range(len(units)):
+                    moved[i] /= units[i]
                 return RUNNING
             scale(dw, 0.5 / (1.0 - share) if share > -4.0 else 0.1)  # the least of the parabola
-            span(region, plain, 0, 0.0)
+            span(region, metric, 0, 0.0)
         if memory.stored[0] == 0:
             return CONVERGED if math.isfinite(norm(reduced)) else DIVERGED
         memory.stored[0] = 0  # the memory misleads; try straight downhill before giving up

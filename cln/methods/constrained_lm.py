@@ -101,7 +101,7 @@ def _step(within: _Within, search: Search) -> int:
     lm, region, wishes, measure, refactor, metric, vectors = within
     reduced, gradient, whitened, previous, dw = vectors[0], vectors[1], vectors[2], lm.vectors[0], lm.vectors[1]
     n, loss = len(search.weights), search.record[LOSS]
-    reduce(region, search.weights, search.gradient, reduced)
+    reduce(region, region.held[:0], search.weights, search.gradient, reduced)
     if norm(reduced) == 0.0:
         return CONVERGED
     damping, ceiling = _MEASURE.call(measure)

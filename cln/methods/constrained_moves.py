@@ -39,6 +39,7 @@ class Wishes(NamedTuple):
 
 
 def new_wishes(knowledge: Knowledge, region: Region, xi: float) -> Wishes:
+    """The user's functions with their scratch; `xi` is the share of the steepest descent that a step must keep."""
     functions, n, width = knowledge.wishes, len(region.held), region.room.shape[1]
     closure, count = (functions.closure, len(functions.owners)) if functions else (np.empty(0, np.int64), 0)
     return Wishes(closure, xi, np.empty(count), np.empty((count, n)), np.empty((count, width)), new_room(width))

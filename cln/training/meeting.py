@@ -31,7 +31,7 @@ _MOST_WEIGHTS = 1000  # for working with a matrix of weights by weights
 _FEW_WEIGHTS = 150  # for fitting with that matrix, although the user's method avoids it
 _STEPS_A_METRIC = 10
 _FEW_STEPS, _MANY_STEPS = 100, 2000
-_MOST_WORK = 5e9  # steps * conditions^2 * (conditions + weights), beyond which an attempt must show promise
+_MOST_WORK = 1e9  # steps * conditions^2 * (conditions + weights), beyond which an attempt must show promise
 _NEARLY_DEPENDENT = 1e-3  # about the least singular value of the conditions' unit gradients
 _FARTHEST = 2.0  # times the weights' length; a longer move that ignores the data is apt to saturate units
 _STEEP_SHARES = (0.15, 0.3, 0.5, 1.0)  # of the units or of the points, whichever are fewer
@@ -109,7 +109,7 @@ class Preparation:
     def _steepened(self, weights: Floats) -> Floats:
         """Weights that meet the conditions with steep units in place of redundant ones; failing that, `weights`."""
         mlp, points = self.problem.architecture, self.knowledge.points
-        if not isinstance(mlp, MLP) or len(mlp.layers) == 2 or not len(points):
+        if not isinstance(mlp, MLP) or len(mlp.layers) == 2 or not 0 < len(points) <= mlp.n_weights:
             return weights
         for count in sorted({math.ceil(share * min(mlp.layers[1], len(points))) for share in _STEEP_SHARES}):
             with serial_blas():

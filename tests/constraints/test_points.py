@@ -100,6 +100,23 @@ def test_unscaled_data(noisy):
     assert np.abs(run.network.predict(stretched)[:, 0] - through.y).max() < 1e-8
 
 
+@pytest.mark.parametrize("scale", [1e-12, 1e-3, 1e9])
+@pytest.mark.parametrize("method", ["lm", "lbfgs"])
+def test_the_targets_unit_does_not_matter(noisy, method, scale):
+    X, y, points = noisy
+    constraints = [Monotone(0), Through(points[:3], scale * (surface(points[:3]) + 3 * points[:3, 0]))]
+    run = cln.train(
+        cln.MLP([2, 10, 1]),
+        X,
+        scale * (y + 3 * X[:, 0]),
+        method,
+        constraints=constraints,
+        max_epochs=600 if method == "lbfgs" else 60,
+    )
+    assert all(each.holds for each in run.constraints)
+    assert np.sqrt(2 * run.loss / len(y)) < 0.2 * scale
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_many_points_along_an_edge_are_met_and_do_not_spoil_the_fit(noisy, seed):
     X, y, _ = noisy

@@ -1,5 +1,7 @@
 """Constraints reach the estimators in the user's units and names."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,8 @@ from sklearn.base import clone
 
 import cln
 from cln import Bounded, Monotone, Slope, Target, Through
+from cln.constraints.constraint import Equality
+from cln.constraints.functions import stacked
 from cln.constraints.units import Units
 
 QUICK = {"hidden": (8,), "ridge": 1e-2, "n_networks": 2, "max_epochs": 50, "random_state": 0}
@@ -57,6 +61,24 @@ def test_a_row_is_matched_by_its_names_and_a_gap_in_a_point_is_saved(hulls, tmp_
     cln.save(model, tmp_path / "model.h5")
     for each in (model, cln.load(tmp_path / "model.h5").fit(X, y)):
         assert each.predict(pd.concat([X[9:11], row.to_frame().T])) == pytest.approx([100, 200, 450], abs=1e-5)
+
+
+def test_a_new_kind_of_constraint_is_one_class(hulls, tmp_path):
+    @dataclasses.dataclass(frozen=True, repr=False)
+    class FirstWeight(Equality):
+        value: float
+        tolerance: float = 1e-8
+
+        @staticmethod
+        def conditions(group, known, problem, weights):
+            functions = [Target(lambda w, each=each: (w[0] - each.value, np.eye(len(w))[0])) for each in group]
+            return stacked(functions, weights)._replace(owners=group)
+
+    X, y = hulls[0], hulls[1].drag
+    cln.save(cln.Regressor(constraints=[FirstWeight(0.25), Through(X[:1], 9)], **QUICK).fit(X, y), tmp_path / "new.h5")
+    model = cln.load(tmp_path / "new.h5").fit(X, y)
+    assert [network.weights[0] for network in model.networks_] == pytest.approx([0.25, 0.25])
+    assert model.predict(X[:1]) == pytest.approx([9], abs=1e-5)
 
 
 def test_a_generator_is_refused_since_one_look_would_use_it_up(hulls):
