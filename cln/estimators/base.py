@@ -137,7 +137,7 @@ class Estimator(Fitted, BaseEstimator):
             runs = self._train(recipe, rows, continued=False)
         if recipe.has_only_shape_constraints:
             for run in runs:
-                _ignore_inputs(run.network, ~rows.X.any(axis=0))
+                _ignore_inputs(run.network, np.count_nonzero(rows.X, axis=0) == 0)
         return runs
 
     def _train(self, recipe: Recipe, rows: Rows, continued: bool) -> list[Run]:
@@ -148,6 +148,8 @@ class Estimator(Fitted, BaseEstimator):
             self.choice_ = self.choice_._replace(ridge=ridge) if continued else Choice(ridge, longest)
             self.search_ = {}
         elif not continued:
+            if not recipe.has_only_shape_constraints:  # find out before the search, not after it
+                _require_met(recipe.run([Job(recipe.architecture, rows, 0.0, 0, 0)])[0])
             self.choice_, self.search_ = choose(recipe, rows, count, rng)
         ridge, epochs, n_linear, linear_ridge = self.choice_
         members = [(recipe.architecture, ridge)] * (count - n_linear) + [(recipe.linear_net, linear_ridge)] * n_linear

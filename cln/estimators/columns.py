@@ -15,6 +15,7 @@ from cln.storage.cells import holds_numbers
 from cln.storage.names import listed
 
 MOST_CATEGORIES = 200
+MOST_FLAGS = 250_000_000  # 2 GB, of which a fit makes a few copies
 _FEW_CATEGORIES = 12
 _WAY_OUT = "turn it into numbers, or leave it out"
 
@@ -79,6 +80,12 @@ class Columns:
             for j in np.flatnonzero(~_has_numeric_type(table)).tolist():
                 if _is_text(column := table.iloc[:, j], names[j]):
                     categories[j] = _worth_learning(column, names[j])
+        if (n_labels := sum(map(len, categories.values()))) * len(table) > MOST_FLAGS:
+            largest = sorted(categories, key=lambda j: -len(categories[j]))
+            raise ValueError(
+                f"rows times labels may be at most {MOST_FLAGS:,}, not {len(table):,} x {n_labels:,}: use fewer rows, "
+                f"or leave out or turn into numbers some of {listed(repr(names[j]) for j in largest)}"
+            )
         plain = cls(names, [], categories)
         missing = np.flatnonzero(np.isnan(plain.numbers(table)).any(axis=0))
         return cls(names, np.array(plain.numeric)[missing].tolist(), categories)
@@ -134,11 +141,13 @@ class Columns:
         return found
 
     def to_tree(self) -> dict[str, Any]:
+        """What `cln.save` writes."""
         categories = {str(j): np.array(labels, object) for j, labels in self.categories.items()}
         return {"names": self.names, "gaps": np.array(self.gaps, np.int64), "categories": categories}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Columns":
+        """The inverse of `to_tree`."""
         categories = {int(j): labels.tolist() for j, labels in tree["categories"].items()}
         return cls(tree["names"].tolist(), tree["gaps"].tolist(), dict(sorted(categories.items())))
 
@@ -182,7 +191,9 @@ def _labels(column: Any) -> tuple[Integers, list[str]]:
 def _worth_learning(column: Any, name: Any) -> list[str]:
     """Among many labels, one that occurs once only identifies its row."""
     codes, labels = _labels(column)
-    counts = Counter(np.array(labels, object)[codes].tolist())
+    counts: Counter[str] = Counter()
+    for label, count in zip(labels, np.bincount(codes).tolist(), strict=False):  # 1 and "1" are one label
+        counts[label] += count
     kept = [label for label, count in counts.items() if count > 1 or len(counts) <= _FEW_CATEGORIES]
     if len(kept) > MOST_CATEGORIES:
         warnings.warn(

@@ -25,6 +25,8 @@ _LONGEST_IN_A_THREAD = 4e10  # Ctrl-C has to wait for it
 
 
 class Job(NamedTuple):
+    """One network to train."""
+
     start: Architecture | Network
     rows: Rows
     ridge: float
@@ -60,6 +62,7 @@ class Recipe:
 
     @property
     def linear_net(self) -> MLP:
+        """The architecture with no hidden units."""
         return MLP([self.architecture.n_inputs, self.architecture.n_outputs], output=self.architecture.output)
 
     @property

@@ -10,11 +10,14 @@ N_FOLDS = 5
 
 
 class Rows(NamedTuple):
+    """X (rows, inputs), y (rows, outputs) and each row's weight (rows,)."""
+
     X: Floats
     y: Floats
     weight: Floats
 
     def where(self, chosen: np.ndarray) -> "Rows":
+        """The rows that a mask or indices choose."""
         return Rows(*(array[chosen] for array in self))
 
 

@@ -25,6 +25,8 @@ _DOUBT = 0.25  # standard errors
 
 
 class Choice(NamedTuple):
+    """What the final networks are trained with. The last `n_linear` of them are linear, with `linear_ridge`."""
+
     ridge: float
     epochs: int
     n_linear: int = 0

@@ -210,6 +210,12 @@ def test_labels_that_are_left_out_are_reported():
     assert set(X.town) - set(model.columns_.categories[0]) == {"town 200x"}
 
 
+def test_too_many_rows_times_labels_are_refused():
+    X = pd.DataFrame({f"t{j}": pd.Categorical(np.arange(130_000) % 200) for j in range(10)})
+    with pytest.raises(ValueError, match=r"not 130,000 x 2,000: use fewer rows.*'t0'"):
+        cln.Regressor().fit(X, np.zeros(len(X)))
+
+
 def test_only_the_ratios_of_weights_matter():
     X, y = np.tile(XOR[0], (2, 1)), np.tile(XOR[1], 2)
     assert same_weights(*(cln.Regressor(**QUICK).fit(X, y, np.full(8, each)) for each in (1.0, 1e308)))
