@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import cln
 from cln.storage.proben1 import read_proben1
 from cln.storage.tables import read_table
+from scripts.benchmarks._cores import on_all_cores
 from scripts.benchmarks._tables import FILES, Split, load, splits
 from scripts.pages import public_data, table
 
@@ -27,15 +28,19 @@ LABELLED = {"sonar": ("sonar.all-data", "label"), "penguins": ("penguins.csv", "
 SEEDS = 10
 
 
+def _split_errors(seed: int, split: Split) -> list[float]:
+    X, y, X_test, y_test = split
+    models = (
+        cln.Regressor(random_state=seed, n_jobs=1),
+        make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 4, 33))),
+    )
+    predictions = [*(model.fit(X, y).predict(X_test) for model in models), np.full(len(y_test), y.mean())]
+    return [root_mean_squared_error(y_test, each) for each in predictions]
+
+
 def regression_errors(X: np.ndarray, y: np.ndarray, n_training: int | None = None) -> np.ndarray:
     """(splits, 3): the test RMSE of cln, of ridge regression and of the mean."""
-    errors = []
-    for seed, (X_fit, y_fit, X_test, y_test) in enumerate(splits(X, y, n_training)):
-        ridge = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 4, 33)))
-        predictions = [model.fit(X_fit, y_fit).predict(X_test) for model in (cln.Regressor(random_state=seed), ridge)]
-        predictions.append(np.full(len(y_test), y_fit.mean()))
-        errors.append([root_mean_squared_error(y_test, each) for each in predictions])
-    return np.array(errors)
+    return np.array(on_all_cores(_split_errors, enumerate(splits(X, y, n_training))))
 
 
 def published_row(name: str) -> list[object]:
@@ -64,18 +69,23 @@ def labelled_split(name: str, seed: int) -> Split:
     return X_fit, y_fit, X_test, y_test
 
 
-def classification_row(name: str) -> list:
-    """The mean test error in percent of cln, then the log loss of cln, logistic regression and scikit-learn's MLP."""
+def _class_scores(name: str, seed: int) -> list[float]:
     text = (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_exclude="number"))
     encode = [make_column_transformer(text, remainder=SimpleImputer())] if name == "penguins" else []
-    scores = []
-    for seed in range(100, 100 + SEEDS):  # the first ones were seen while the defaults were being chosen
-        X, y, X_test, y_test = labelled_split(name, seed)
-        peers = LogisticRegression(max_iter=1000), MLPClassifier(random_state=seed)
-        models = [cln.Classifier(random_state=seed), *(make_pipeline(*encode, StandardScaler(), p) for p in peers)]
-        losses = [log_loss(y_test, each.fit(X, y).predict_proba(X_test), labels=each.classes_) for each in models]
-        scores.append([100.0 * (1.0 - models[0].score(X_test, y_test)), *losses])
-    return np.mean(scores, axis=0).tolist()
+    X, y, X_test, y_test = labelled_split(name, seed)
+    peers = LogisticRegression(max_iter=1000), MLPClassifier(random_state=seed)
+    models = [
+        cln.Classifier(random_state=seed, n_jobs=1),
+        *(make_pipeline(*encode, StandardScaler(), p) for p in peers),
+    ]
+    losses = [log_loss(y_test, each.fit(X, y).predict_proba(X_test), labels=each.classes_) for each in models]
+    return [100.0 * (1.0 - models[0].score(X_test, y_test)), *losses]
+
+
+def classification_row(name: str) -> list:
+    """The mean test error in percent of cln, then the log loss of cln, logistic regression and scikit-learn's MLP."""
+    seeds = range(100, 100 + SEEDS)  # the first ones were seen while the defaults were being chosen
+    return np.mean(on_all_cores(_class_scores, ((name, seed) for seed in seeds)), axis=0).tolist()
 
 
 def classification_rows() -> list[list[object]]:

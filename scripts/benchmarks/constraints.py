@@ -162,7 +162,7 @@ def _monotone_table() -> str:
                 lambda known: cln.train(mlp, inputs, targets, "lbfgs", ridge=0.1, constraints=known, n_jobs=1),  # noqa: B023
                 lambda known: cln.train(mlp, inputs, targets, ridge=0.1, constraints=known, max_epochs=40, n_jobs=1),  # noqa: B023
             )
-            ratios = [best_seconds(partial(fit, monotone), 1) / best_seconds(partial(fit, []), 1) for fit in fits]
+            ratios = [best_seconds(partial(fit, monotone), 2) / best_seconds(partial(fit, []), 2) for fit in fits]
             rows.append([name, count, *ratios])
     return table(["table", "rows", "`Regressor`", "`lbfgs`, 1000 epochs", "`lm`, 40 epochs"], rows)
 
@@ -183,7 +183,7 @@ in brackets.
 {_points_table()}
 
 The time of a monotone fit over that of a free one, with 50 hidden units. `Regressor` chooses its own number of epochs,
-which moves its ratio either way. With fewer rows than weights, `lm` spends most of its time on weights that reach zero.
+which moves its ratio either way.
 
 {_monotone_table()}
 """

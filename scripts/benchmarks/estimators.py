@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.preprocessing import scale
 from threadpoolctl import threadpool_limits
 
@@ -17,11 +17,17 @@ from scripts.benchmarks._timing import best_seconds, seconds_each
 from scripts.pages import table
 
 ALPHA = 0.1
+SHAPES = {  # rows, columns, outputs, hidden layers
+    "30 outputs": (400, 10, 30, (50,)),
+    "30 classes": (600, 10, 30, (50,)),
+    "two hidden layers": (400, 10, 1, (30, 30)),
+    "80 rows, 2,000 columns": (80, 2000, 1, (50,)),
+}
 
 
-def _peer(iterations: int = 1000) -> MLPRegressor:
-    return MLPRegressor(
-        hidden_layer_sizes=(50,), activation="tanh", solver="lbfgs", alpha=ALPHA, max_iter=iterations, random_state=0
+def _peer(iterations: int = 1000, kind: type = MLPRegressor, hidden: tuple[int, ...] = (50,)) -> MLPRegressor:
+    return kind(
+        hidden_layer_sizes=hidden, activation="tanh", solver="lbfgs", alpha=ALPHA, max_iter=iterations, random_state=0
     )
 
 
@@ -47,6 +53,23 @@ def _fitting(name: str) -> list:
     return [name, theirs, ours, ours / theirs, to_loss, theirs / to_loss, f"{sum(r.reached_target for r in runs)}/5"]
 
 
+def _other_shape(name: str) -> list[object]:
+    n_rows, n_columns, n_outputs, hidden = SHAPES[name]
+    rng = np.random.default_rng(2027)
+    causes = rng.normal(size=(n_rows + 1000, 10))
+    X = causes @ rng.normal(size=(10, n_columns)) / 10**0.5 + 0.1 * rng.normal(size=(len(causes), n_columns))
+    y = scale(np.tanh(causes @ rng.normal(size=(10, 10)) / 3) @ rng.normal(size=(10, n_outputs)))
+    y = (y + 0.1 * rng.normal(size=y.shape)).squeeze()
+    own, other = cln.Regressor, MLPRegressor
+    if "classes" in name:
+        own, other, y = cln.Classifier, MLPClassifier, y.argmax(axis=1)
+    model, peer = own(hidden, random_state=0), _peer(kind=other, hidden=hidden)
+    ours = _seconds(lambda: model.fit(X[:n_rows], y[:n_rows]))
+    with threadpool_limits(1):
+        theirs = _seconds(lambda: peer.fit(X[:n_rows], y[:n_rows]))
+    return [name, theirs, ours, ours / theirs, *(each.score(X[n_rows:], y[n_rows:]) for each in (peer, model))]
+
+
 def _predicting(n_rows: int, named: bool) -> list[object]:
     X = np.random.default_rng(0).normal(size=(max(n_rows, 100), 8))
     X = pd.DataFrame(X, columns=list("abcdefgh")) if named else X
@@ -59,15 +82,21 @@ def _predicting(n_rows: int, named: bool) -> list[object]:
             times.append(seconds_each(lambda count: [predict(rows) for _ in range(count)]))  # noqa: B023
         else:
             times.append(best_seconds(lambda: predict(rows), 2))  # noqa: B023
-    return [f"{n_rows:,}, {'DataFrame' if named else 'array'}", *(1e3 * each for each in times), times[0] / times[1]]
+    return [
+        f"{n_rows:,}, {'DataFrame' if named else 'array'}",
+        *(1e3 * each for each in times),
+        *(times[0] / t for t in times[1:]),
+    ]
 
 
 def measure() -> str:
     cln.Regressor(max_epochs=2).fit(*load("kin8nm"))  # loads the kernels
     cln.train(cln.MLP([8, 50, 1]), *load("kin8nm"), "lbfgs", max_epochs=2)
+    cln.Classifier(max_epochs=2).fit(np.eye(9), np.arange(9) % 3)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitting = [_fitting(name) for name in FILES]
+        shapes = [_other_shape(name) for name in SHAPES]
         predicting = [_predicting(n_rows, named) for n_rows in (1, 1_000_000) for named in (False, True)]
     theirs, ours = (sum(row[column] for row in fitting) for column in (1, 2))
     fitting.append(["all five", theirs, ours, ours / theirs, "", "", ""])
@@ -81,7 +110,11 @@ peer's own loss until it is as low as the peer's last; its time is the median of
 
 {table(header, fitting)}
 
+The same on generated tables of other shapes, with the score (R² or accuracy) on 1,000 new rows.
+
+{table(["shape", "scikit-learn", "cln", "ratio", "its score", "cln's score"], shapes)}
+
 Milliseconds for `predict` with 8-50-1 nets. cln's time includes scaling, and scikit-learn's does not.
 
-{table(["rows", "scikit-learn", "one network", "the default eight", "lead with one"], predicting)}
+{table(["rows", "scikit-learn", "one network", "the default eight", "lead with one", "with eight"], predicting)}
 """

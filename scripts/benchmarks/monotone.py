@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import cln
+from scripts.benchmarks._cores import on_all_cores
 from scripts.pages import public_data, table
 
 TABLES = {"yacht": {5: True}, "concrete": {0: True, 7: True, 3: False}}
@@ -50,24 +51,22 @@ def boosting(name: str) -> float:
             learning_rate=rate, max_iter=150, max_depth=depth, min_samples_leaf=least, monotonic_cst=signs
         )
         splits = (_split(len(X), FEW, FIRST_SEED + k) for k in range(n_splits))
-        return np.mean([_rmse(model.fit(X[seen], y[seen]), X[unseen], y[unseen]) for seen, unseen in splits])
+        errors = on_all_cores(lambda seen, unseen: _rmse(model.fit(X[seen], y[seen]), X[unseen], y[unseen]), splits)
+        return np.mean(errors)
 
     return score(min(itertools.product((1, 3, 5), (1, 2, 4), (0.1, 0.3)), key=lambda each: score(each, 5)), FEW_SPLITS)
 
 
-def compare(name: str, n_train: int, seeds: range) -> tuple[float, ...]:
-    """Mean test RMSE, free and monotone; and the shares of free fits that go the wrong way at all, and by 1%."""
-    (X, y), results = load(name), []
-    for seed in seeds:
-        seen, unseen = _split(len(X), n_train, seed)
-        free, monotone = (
-            cln.Regressor(constraints=known, random_state=seed, n_jobs=1).fit(X[seen], y[seen])
-            for known in ([], [cln.Monotone(*each) for each in TABLES[name].items()])
-        )
-        errors = (_rmse(model, X[unseen], y[unseen]) for model in (free, monotone))
-        wrong = _wrong_way(free, X[unseen], TABLES[name]) / y.std()
-        results.append((*errors, wrong > 1e-9, wrong > 0.01))
-    return tuple(np.mean(results, axis=0))
+def compare(name: str, n_train: int, seed: int) -> tuple[float, ...]:
+    """Test RMSE, free and monotone; and whether the free fit goes the wrong way at all, and by 1%."""
+    X, y = load(name)
+    seen, unseen = _split(len(X), n_train, seed)
+    free, monotone = (
+        cln.Regressor(constraints=known, random_state=seed, n_jobs=1).fit(X[seen], y[seen])
+        for known in ([], [cln.Monotone(*each) for each in TABLES[name].items()])
+    )
+    wrong = _wrong_way(free, X[unseen], TABLES[name]) / y.std()
+    return *(_rmse(model, X[unseen], y[unseen]) for model in (free, monotone)), wrong > 1e-9, wrong > 0.01
 
 
 def bounded_sine() -> float:
@@ -82,7 +81,8 @@ def measure() -> str:
     rows = []
     for name in TABLES:
         for n_train, n_splits in ((FEW, FEW_SPLITS), (int(0.9 * len(load(name)[0])), ALL_SPLITS)):
-            free, monotone, *shares = compare(name, n_train, range(FIRST_SEED, FIRST_SEED + n_splits))
+            cases = ((name, n_train, FIRST_SEED + k) for k in range(n_splits))
+            free, monotone, *shares = np.mean(on_all_cores(compare, cases), axis=0)
             peer = boosting(name) if n_train == FEW else ""
             change, broken = f"{monotone / free - 1:+.0%}", "{:.0%} ({:.0%})".format(*shares)
             rows.append([name, n_train, n_splits, free, monotone, change, peer, broken])
