@@ -30,13 +30,13 @@ def _two_loops(method: str, trials: int) -> None:
         list(pool.map(_loop, [method] * 2, [trials // 2] * 2))
 
 
-def _study(method: str, trials: int, jobs: int, **rules: int) -> float:
-    """Return the size of the results on the disk, in megabytes."""
+def _study(method: str, trials: int, jobs: int, **rules: int) -> tuple[float, float]:
+    """Return its seconds, without those of deleting the results, and their megabytes on the disk."""
     with tempfile.TemporaryDirectory() as folder:
         study = {"trials": trials, "problem": [{"name": "parity-4"}], "method": [{"name": method}]}
         out = Path(folder, "runs.h5")
-        cln.run_study(study | rules, out, jobs=jobs, progress=False)
-        return 512 * out.stat().st_blocks / 1e6
+        seconds = _seconds(lambda: cln.run_study(study | rules, out, jobs=jobs, progress=False))
+        return seconds, 512 * out.stat().st_blocks / 1e6
 
 
 def _seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -50,17 +50,15 @@ def _overhead(method: str) -> list[object]:
     rounds = []
     for _ in range(REPEATS):
         with one_core():
-            alone = _seconds(_loop, method, TRIALS), _seconds(_study, method, TRIALS, 1)
-        rounds.append((*alone, _seconds(_study, method, TRIALS, 2), _seconds(_two_loops, method, TRIALS)))
+            alone = _seconds(_loop, method, TRIALS), _study(method, TRIALS, 1)[0]
+        rounds.append((*alone, _study(method, TRIALS, 2)[0], _seconds(_two_loops, method, TRIALS)))
     loop, one, two, loops = map(min, zip(*rounds, strict=True))
     return [f'"{method}"', loop, one, f"{one / loop:.2f}x", two, f"{one / two:.2f}x", f"{loop / loops:.2f}x"]
 
 
 def _growth(trials: int) -> list[object]:
     _study("aleco", 10, 1)
-    started = time.perf_counter()
-    size = _study("aleco", trials, 1, max_epochs=50)
-    seconds = time.perf_counter() - started
+    seconds, size = _study("aleco", trials, 1, max_epochs=50)
     return [
         f"{trials:,}",
         seconds,
