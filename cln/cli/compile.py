@@ -25,8 +25,6 @@ def _workloads() -> dict[str, Callable[[], object]]:
 
     import cln
     from cln.kernels.threads import team_of
-    from cln.storage.grid import Grid
-    from cln.storage.layout import Row
 
     X = np.random.default_rng(0).uniform(-1, 1, (30, 2))
     y, mlp, rbf = X[:, 0] * X[:, 1], cln.MLP([2, 3, 1]), cln.RBF(2, 3)
@@ -65,9 +63,5 @@ def _workloads() -> dict[str, Callable[[], object]]:
             cln.factorize(product, method="constrained"),
         )
 
-    def tables() -> None:
-        grid = Grid(bytearray(b"1"), ",", Row(0, 0, ["a"]))
-        grid.bare_numbers([0]), grid.cells(0)
-
     methods = {name: partial(method, name) for name in cln.methods.METHODS}
-    return {"networks": networks, **methods, "constraints": constraints, "factoring": factoring, "tables": tables}
+    return {"networks": networks, **methods, "constraints": constraints, "factoring": factoring}

@@ -53,6 +53,9 @@ class Cells:
             commonest[self.texts[code]] += int(counts[code])
         return commonest
 
+    def count(self, text: str) -> int:
+        return int(np.array([each == text for each in self.texts])[self.codes].sum())
+
     def fault(self, text: str, message: str) -> CellError:
         return CellError(message, int(np.argmax(self.codes == self.texts.index(text))))
 
@@ -86,12 +89,20 @@ def holds_numbers(cells: Collection[str]) -> bool:
     return 2 * sum(numbers) >= counts.total() or 2 * len(numbers) > len(counts) or _have_one_unit(counts)
 
 
+def are_plain_numbers(cells: Iterable[str], mark: str) -> bool:
+    """Whether the first cells of a column are numbers with no thousands separator, and cannot turn out to be codes."""
+    filled = [cell for cell in cells if cell not in MISSING]
+    return all(map(_PLAIN[mark].fullmatch, filled)) and not _may_be_codes(filled)
+
+
 def padded_code(cells: Iterable[str]) -> str | None:
     """A cell such as 007, if all have that many digits, as postcodes and part numbers do."""
-    codes = [cell for cell in cells if cell not in MISSING]
-    if all(code.isdecimal() and len(code) == len(codes[0]) >= 3 for code in codes):
-        return next((code for code in codes if code.startswith("0")), None)
-    return None
+    filled = [cell for cell in cells if cell not in MISSING]
+    return next((code for code in filled if code.startswith("0")), None) if _may_be_codes(filled) else None
+
+
+def _may_be_codes(filled: list[str]) -> bool:
+    return all(cell.isdecimal() and len(cell) == len(filled[0]) >= 3 for cell in filled)
 
 
 def to_numbers(cells: Cells, likely_mark: str | None, stated_mark: str | None = None) -> np.ndarray:
@@ -152,8 +163,7 @@ def as_learnt(labels: Iterable[str], learnt: Sequence[str]) -> dict[str, str | N
 
 
 def _label(cell: str) -> str:
-    """Fixed-width exports pad with NUL, which HDF5 cannot store."""
-    return unicodedata.normalize("NFC", cell.replace("\0", ""))
+    return unicodedata.normalize("NFC", cell)
 
 
 def _to_number(cell: str, mark: str | None, grouping_is_clear: bool) -> float:

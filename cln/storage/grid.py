@@ -1,63 +1,116 @@
-"""The cells of a table's rows, left in the file's bytes until a column is asked for."""
+"""The rows of a table. pandas reads their cells, but pads a short row in silence and does not tell a row's line."""
+
+import csv
+import io
+import warnings
+from array import array
+from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
-from cln.kernels.delimited import OPEN_QUOTE, PADDING, count_lines, number_distinct, read_numbers, split
-from cln.storage.cells import Cells
-from cln.storage.layout import Row
+from cln.storage.cells import MISSING, Cells
+from cln.storage.layout import SPACES, Row, cell_reader
 from cln.storage.names import counted
+
+_SAMPLE_ROWS, _SAMPLE_CELLS = 100, 10_000
+
+
+def records(lines: Iterable[str], separator: str, model: Row) -> Iterator[tuple[int, str]]:
+    """The line and text of each row that is not empty, with exactly the cells of `model`. `lines` start below it.
+
+    Only empty cells beyond the last one that it fills may be absent or extra.
+    """
+    width, fewest = len(model.cells), max(j + 1 for j, cell in enumerate(model.cells) if cell)
+    lines, number, filler, spaced = iter(lines), model.last_line, f' \t\n"{separator}', separator == SPACES
+    for line in lines:
+        number += 1
+        if line.count(separator) == width - 1 and '"' not in line and line.strip(filler) and not spaced:
+            yield number, line
+            continue
+        cells, text = _whole_row(line, lines, separator, number)
+        if any(map(str.strip, cells)):
+            if len(cells) < fewest or any(map(str.strip, cells[width:])):
+                raise ValueError(f"line {number} has {counted(len(cells), 'cell')}, but line {model.line} has {fewest}")
+            yield number, text if len(cells) == width and not spaced else _joined(cells, width, separator)
+        number += text.count("\n", 0, -1)
+
+
+def _whole_row(line: str, further: Iterator[str], separator: str, number: int) -> tuple[list[str], str]:
+    """The cells and the text of the row that starts with `line`, and runs on where a quoted cell does."""
+    taken = [line.removesuffix("\n") + "\n"]
+
+    def more() -> Iterator[str]:
+        for each in further:
+            taken.append(each)
+            yield each
+
+    try:
+        cells = next(cell_reader(chain(taken[:], more()), separator))
+        if "\n" in "".join(cells):  # a quote that is never closed would swallow the rows down to the next that opens
+            next(cell_reader(taken, separator, strict=True))
+    except csv.Error:
+        raise ValueError(
+            f"line {number}: a quote is not closed, or a cell has over {csv.field_size_limit():,} characters"
+        ) from None
+    return cells, "".join(taken)
+
+
+def _joined(cells: list[str], width: int, separator: str) -> str:
+    line = io.StringIO()
+    csv.writer(line, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(
+        (cells + [""] * width)[:width]
+    )
+    return line.getvalue()
+
+
+def cells_of(record: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(cell_reader([record], separator))]
 
 
 class Grid:
-    """The rows of `text` that are not empty. It starts below `model.last_line`, and `lines` holds each row's line.
+    """The rows of `records`. `lines` holds each one's line; `sample` the cells of the first few, `last` of the last."""
 
-    Each must have the cells of `model`. Only empty cells beyond the last one that it fills may be absent or extra.
-    """
+    def __init__(self, lines: Iterable[str], separator: str, model: Row) -> None:
+        self.width, self._separator, self._text = len(model.cells), separator, io.BytesIO()
+        numbers, first, record, n_first = array("q"), [], "", min(_SAMPLE_ROWS, 1 + _SAMPLE_CELLS // self.width)
+        for number, record in records(lines, separator, model):
+            self._text.write(record.encode())
+            numbers.append(number)
+            if len(numbers) <= n_first:
+                first.append(record)
+        if not numbers:
+            raise ValueError("it has column names but no rows")
+        self.lines = np.frombuffer(numbers, np.int64)
+        *self.sample, self.last = (cells_of(each, separator) for each in (*first, record))
 
-    def __init__(self, text: bytearray, separator: str, model: Row) -> None:
-        text += PADDING
-        self._text, self._bytes = text, np.frombuffer(text, np.uint8)
-        self.width, first_line = len(model.cells), model.last_line + 1
-        fewest = max(j + 1 for j, cell in enumerate(model.cells) if cell)
-        room = min(count_lines(self._bytes), len(text) // fewest) + 1
-        edges, lines = np.empty((room, self.width + 1), np.uint32), np.empty(room, np.int64)
-        n_rows, n_cells = split(self._bytes, ord(separator), fewest, edges, lines)
-        if n_cells == OPEN_QUOTE:
-            raise ValueError(f"line {first_line + lines[n_rows]}: a quote is not closed")
-        if n_cells:
-            cells = counted(n_cells, "cell")
-            raise ValueError(f"line {first_line + lines[n_rows]} has {cells}, but line {model.line} has {fewest}")
-        self._edges, self.lines = edges[:n_rows], lines[:n_rows]
-        self.lines += first_line
+    def read(
+        self, numbers: Collection[int], texts: Collection[int], mark: str = "."
+    ) -> tuple[dict[int, np.ndarray], dict[int, Cells]]:
+        """These columns as float64, and those as text. One of `numbers` that holds anything else comes as text too."""
+        import pandas as pd
 
-    def bare_numbers(self, columns: list[int]) -> tuple[np.ndarray, list[dict[str, bool]]]:
-        """The values (columns, rows), NaN for any cell that needs a closer look.
-
-        Also each column's decimal marks, and whether some cell proves that the mark is no thousands separator.
-        """
-        values, marks = np.empty((len(columns), len(self.lines))), np.zeros((len(columns), 2), np.int64)
-        read_numbers(self._bytes, self._edges, np.array(columns, np.int64), values, marks)
-        return values, [{m: w == 2 for m, w in zip(".,", weights, strict=True) if w} for weights in marks.tolist()]
-
-    def cells(self, column: int, rows: np.ndarray | slice = slice(None)) -> Cells:
-        """The text of a column, or of some of its rows."""
-        starts, stops = self._edges[:, column][rows].copy(), self._edges[:, column + 1][rows] - 1
-        slots = np.zeros(2 << len(starts).bit_length(), np.uint32)
-        codes, firsts = np.empty(len(starts), np.int64), np.empty(len(starts), np.int64)
-        firsts = firsts[: number_distinct(self._bytes, starts, stops, slots, codes, firsts)]
-        return Cells(self._texts(starts[firsts], stops[firsts]), codes)
-
-    def is_empty(self, column: int) -> bool:
-        return not any(self.cells(column, slice(10)).texts) and not any(self.cells(column).texts)
-
-    def row(self, row: int) -> list[str]:
-        return self._texts(self._edges[row, :-1], self._edges[row, 1:] - 1)
-
-    def _texts(self, starts: np.ndarray, stops: np.ndarray) -> list[str]:
-        texts = [self._text[a:b].decode().strip() for a, b in zip(starts.tolist(), stops.tolist(), strict=True)]
-        return [_unquoted(text) if text.startswith('"') else text for text in texts]
-
-
-def _unquoted(cell: str) -> str:
-    inside, _, after = cell[1:].replace('""', "\r").partition('"')  # no carriage return is left in the text
-    return (inside.replace("\r", '"') + after.replace("\r", '""')).strip()
+        if not (numbers or texts):
+            return {}, {}
+        self._text.seek(0)
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            table = pd.read_csv(
+                self._text,
+                sep=self._separator,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                names=range(self.width),
+                usecols=[*numbers, *texts],
+                dtype=dict.fromkeys(texts, object),
+                decimal=mark,
+                na_values=dict.fromkeys(numbers, MISSING),
+                keep_default_na=False,
+            )
+        values, cells = {}, {}
+        for j, column in table.items():
+            if j in texts:
+                codes, distinct = pd.factorize(column.to_numpy())
+                cells[j] = Cells(list(map(str.strip, distinct)), codes)
+            elif column.dtype.kind in "iuf" and not np.isinf(read := column.to_numpy(float)).any():
+                values[j] = read
+        return values, cells | self.read((), {j for j in numbers if j not in values})[1]

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import filterfalse, islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from cln.storage.cells import is_missing_number, is_number
 
@@ -36,13 +36,15 @@ def first_lines(file: Iterable[str]) -> list[str]:
     return lines
 
 
+def cell_reader(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
+    if separator == SPACES:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
 def split_rows(lines: Sequence[str], separator: str, start: int = 0) -> list[Row]:
     """The rows of `lines[start:]` that are not empty. Each line keeps its end."""
-    source: Iterable[str] = lines[start:]
-    if separator == SPACES:
-        source = (line.replace("\t", " ").strip() + "\n" for line in source)
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    rows, above = [], start
+    reader, rows, above = cell_reader(lines[start:], separator), [], start
     with suppress(csv.Error):  # a huge cell ends the sample
         for fields in reader:
             if any(cells := list(map(str.strip, fields))):

@@ -11,14 +11,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 
 from cln.storage.atomic import PathLike
 from cln.storage.cells import CellError, Cells, is_missing_number, is_number, to_numbers
-from cln.storage.grid import Grid
+from cln.storage.grid import Grid, cells_of, records
 from cln.storage.layout import SPACES, Row, find_header, find_separator, first_lines, split_rows
 from cln.storage.names import find_columns
 from cln.storage.values import read_columns
@@ -63,11 +63,12 @@ def read_table(
         raise ValueError(f"the decimal mark must be '.' or ',', not {decimal!r}")
     above = max((header_line or 0) - 1, 0)
     with _opened(path, encoding) as file:
-        lines = list(islice(file, above)) + first_lines(file)
+        rest = chain.from_iterable(_runs_of_lines(file))
+        lines = list(islice(rest, above)) + first_lines(rest)
         _check_width(lines, above)
         separator = _separator(separator) or find_separator(lines[above:], header_line != 0)
         header = _header(lines, separator, header_line)
-        names = [" ".join(cell.replace("\0", "").split()) or f"unnamed {j + 1}" for j, cell in enumerate(header.cells)]
+        names = [" ".join(cell.split()) or f"unnamed {j + 1}" for j, cell in enumerate(header.cells)]
         is_text = dict.fromkeys(find_columns(numbers, names, "it"), False)
         is_text |= dict.fromkeys(find_columns(text, names, "it"), True)
         if columns is None:
@@ -77,14 +78,13 @@ def read_table(
             columns = list(columns)
             chosen = dict(zip(find_columns(columns, names, "it"), columns, strict=True))
         _refuse_repeated([name for name in names if name in chosen], header.line)
-        grid = Grid(_as_bytes(lines[header.last_line :], file), separator, header)
-        if not len(grid.lines):
-            raise ValueError("it has column names but no rows")
+        grid = Grid(chain(lines[header.last_line :], rest), separator, header)
         _refuse_summary_row(grid)
         places = {name: j for j, name in enumerate(names) if name in chosen}
-        kept = {name: j for name, j in places.items() if columns or header.cells[j] or not grid.is_empty(j)}
-        values = read_columns(grid, kept, is_text, decimal, point_is_usual=separator in (",", SPACES))
-    named = {new_name: values[name] for name, new_name in chosen.items() if name in values}
+        values = read_columns(grid, places, is_text, decimal, point_is_usual=separator in (",", SPACES))
+    unnamed = [name for name, j in places.items() if not (columns or header.cells[j])]
+    empty = {name for name in unnamed if pd.isna(values[name]).all()}
+    named = {new_name: values[name] for name, new_name in chosen.items() if name not in empty}
     return pd.DataFrame(named, index=pd.Index(grid.lines, name="line"), copy=False)
 
 
@@ -101,13 +101,13 @@ def read_matrix(path: PathLike) -> np.ndarray:
         sample = first_lines(lines)
         separator = find_separator(sample, has_header=False)
         first = _first_numbers(split_rows(sample, separator))
-        grid = Grid(_as_bytes(lines[first.line - 1 :], file), separator, first._replace(last_line=first.line - 1))
-        width = len(first.cells)
-        while grid.is_empty(width - 1):
+        found = dict(records(lines[first.line - 1 :], separator, first._replace(last_line=first.line - 1)))
+        rows, width = [cells_of(record, separator) for record in found.values()], len(first.cells)
+        while not any(row[width - 1] for row in rows):
             width -= 1
         if width < len(first.cells):
             logger.info("Taking the matrix to end at column %d, since the cells beyond it are empty", width)
-        texts = [cell for row in range(len(grid.lines)) for cell in grid.row(row)[:width]]
+        texts = [cell for row in rows for cell in row[:width]]
         try:
             likely_mark = "." if separator != ";" and not any("," in cell for cell in texts) else None
             values = to_numbers(Cells(texts, np.arange(len(texts))), likely_mark)
@@ -116,7 +116,7 @@ def read_matrix(path: PathLike) -> np.ndarray:
         except CellError as error:
             cause = str(error).partition(": ")[0]  # the remedies are read_table's options
             raise ValueError(
-                f"line {grid.lines[error.row // width]}, column {error.row % width + 1}: {cause}"
+                f"line {list(found)[error.row // width]}, column {error.row % width + 1}: {cause}"
             ) from None
         return values.reshape(-1, width)
 
@@ -155,13 +155,13 @@ def _opened(path: PathLike, encoding: str) -> Iterator[TextIO]:
         raise ValueError(f"{path}: {error}") from None
 
 
-def _as_bytes(lines: list[str], file: TextIO) -> bytearray:
-    """`lines` and the rest of `file` as UTF-8."""
-    text = bytearray("".join(lines).encode())
-    while part := file.read(_AT_ONCE):
-        text += part.encode()
-        _check_size(len(text))  # a pipe does not tell its size beforehand
-    return text
+def _runs_of_lines(file: TextIO) -> Iterator[list[str]]:
+    size = 0
+    while lines := file.readlines(_AT_ONCE):
+        text = "".join(lines)
+        _check_size(size := size + len(text))  # a pipe does not tell its size beforehand
+        # Fixed-width exports pad with NUL, which pandas takes for the end of a cell.
+        yield [line.replace("\0", " ") for line in lines] if "\0" in text else lines
 
 
 def _check_size(size: int) -> None:
@@ -229,8 +229,8 @@ def _refuse_repeated(names: list[str], line: int) -> None:
 
 
 def _refuse_summary_row(grid: Grid) -> None:
-    j, first = next(((j, cell) for j, cell in enumerate(grid.row(-1)) if cell), (0, ""))
-    if _SUMMARY_ROW.fullmatch(first) and len(grid.lines) > 2 and first not in grid.cells(j, slice(-1)).texts:
+    j, first = next(((j, cell) for j, cell in enumerate(grid.last) if cell), (0, ""))
+    if _SUMMARY_ROW.fullmatch(first) and len(grid.lines) > 2 and grid.read((), [j])[1][j].count(first) == 1:
         raise ValueError(
             f"line {grid.lines[-1]} starts with {first!r}, so it seems to sum up the other rows: delete it"
         )

@@ -1,4 +1,4 @@
-"""The compiled reading of cells, against Python's own `csv` and `float`."""
+"""The reading of cells, against Python's own `csv` and `float`."""
 
 import csv
 import math
@@ -16,7 +16,7 @@ from cln.storage.values import read_columns
 
 
 def grid_of(lines, separator=";", width=1):
-    return Grid(bytearray("\n".join([*lines, ""]).encode()), separator, Row(0, 0, ["name"] * width))
+    return Grid("\n".join([*lines, ""]).splitlines(keepends=True), separator, Row(0, 0, ["name"] * width))
 
 
 PIECES = ["a", " b ", "", "é", '"c"', '" d"', '""', '""""', 'f"', ' "g"', '"h""i"', '"j;k l"', '"m\nn"', '"o"p', "q;"]
@@ -31,23 +31,18 @@ def test_rows_are_split_as_csv_splits_them(pieces, separator):
         with pytest.raises(ValueError, match=f"line {faulty[0].line} has {len(faulty[0].cells)} cell"):
             grid_of(lines, separator, 2)
         return
+    if not rows:
+        return
     grid = grid_of(lines, separator, 2)
     assert grid.lines.tolist() == [row.line for row in rows]
-    for j in range(2):
-        cells = grid.cells(j)
+    assert grid.sample == [row.cells[:2] for row in rows]
+    for j, cells in grid.read((), [0, 1])[1].items():
         assert [cells.texts[code] for code in cells.codes] == [row.cells[j] for row in rows]
 
 
-def test_equal_cells_share_a_code_and_others_do_not():
-    numbers = np.random.default_rng(0).integers(3000, size=5000).astype(str).tolist()
-    cells = grid_of(numbers).cells(0)
-    assert cells.texts == list(dict.fromkeys(numbers))
-    assert [cells.texts[code] for code in cells.codes] == numbers
-
-
-def test_a_cell_may_be_longer_than_csv_allows():
-    long = 'x"' * csv.field_size_limit()
-    assert grid_of(['"' + long.replace('"', '""') + '"']).row(0) == [long]
+def test_a_huge_quoted_cell_is_refused_by_its_line():
+    with pytest.raises(ValueError, match=r"line 2: .* over 131,072 characters"):
+        grid_of(["a", '"' + "x" * csv.field_size_limit() + 'x"'])
 
 
 def test_numbers_are_correctly_rounded_even_beside_a_tie():
@@ -55,27 +50,26 @@ def test_numbers_are_correctly_rounded_even_beside_a_tie():
     floats = (rng.uniform(-10, 10, 4000) * 10.0 ** rng.integers(-230, 230, 4000)).tolist()
     ties = [(Decimal(value) + Decimal(math.nextafter(value, 0))) / 2 for value in floats]
     usual = [*map(repr, floats), *(f"{tie:.18e}" for tie in ties), *(f"{x:.3f}" for x in rng.normal(size=999)), "-0"]
-    (values,), _ = grid_of(usual).bare_numbers([0])
-    is_read = ~np.isnan(values)  # an exact tie is left to `float`
-    assert is_read.mean() > 0.99
-    assert values[is_read].tobytes() == np.array(list(map(float, usual)))[is_read].tobytes()
+    assert grid_of(usual).read([0], ())[0][0].tobytes() == np.array(list(map(float, usual))).tobytes()
 
     hard = ["9007199254740993", "1e23", "5e-324", "1.7976931348623157e308", "18446744073709551617", "0." + "3" * 40]
     hard += ["9999999999999999999", "1e-99999999999999999999", *(str(2**53 + k) + ".0" for k in range(9))]
     for cell in hard:
-        assert read_columns(grid_of([cell]), {"a": 0}, {}, None, True)["a"].item() == float(cell)
+        assert read_columns(grid_of(["0.5", cell]), {"a": 0}, {}, None, True)["a"][1] == float(cell)
 
 
 CELLS = ["1", "-2e3", "0.5", "0,5", "1.234", "1,234", "1.234.567", '""', "NA", "-nan", "1e999", "1_0", "e", "1e", "1e+"]
-CELLS += [".", "-", "+.5", "5.", "0.123", "1234.567", "1.234e0", "007", '"3"', " 4 ", "1 2", "--1"]
+CELLS += [".", "-", "+.5", "5.", "0.123", "1234.567", "1.234e0", "007", '"3"', " 4 ", "1 2", "--1", "True"]
+FIRST_ROWS = st.sampled_from([[], ["7"] * 200, ["0.25"] * 200, ["0,25"] * 200])
 
 
-@settings(max_examples=500)
-@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), st.sampled_from([None, ".", ","]))
-def test_the_quick_reading_of_numbers_agrees_with_the_careful_one(texts, stated):
-    grid = grid_of([f"{text};x" for text in texts], width=2)
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(CELLS), min_size=1, max_size=3), st.sampled_from([None, ".", ","]), FIRST_ROWS)
+def test_the_quick_reading_of_numbers_agrees_with_the_careful_one(texts, stated, first_rows):
+    grid = grid_of([f"{text};x" for text in first_rows + texts], width=2)
+    cells = grid.read((), [0])[1][0]
     try:
-        careful = to_numbers(grid.cells(0), next(iter(decimal_marks(grid.cells(0).texts)), None), stated)
+        careful = to_numbers(cells, next(iter(decimal_marks(cells.texts)), None), stated)
     except CellError as error:
         with pytest.raises(ValueError, match=f"line {error.row + 1}, column 'a'"):
             read_columns(grid, {"a": 0}, {"a": False}, stated, False)
