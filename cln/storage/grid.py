@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 from array import array
 from collections.abc import Collection, Iterable, Iterator
@@ -23,9 +24,16 @@ def records(lines: Iterable[str], separator: str, model: Row) -> Iterator[tuple[
     """
     width, fewest = len(model.cells), max(j + 1 for j, cell in enumerate(model.cells) if cell)
     lines, number, filler, spaced = iter(lines), model.last_line, f' \t\n"{separator}', separator == SPACES
+    cell = f'(?:"[^"\n]*+"|[^"\n{re.escape(separator)}]*+)'
+    is_simply_quoted = re.compile(f"{cell}(?:{re.escape(separator)}{cell}){{{width - 1}}}\n").fullmatch
     for line in lines:
         number += 1
-        if line.count(separator) == width - 1 and '"' not in line and line.strip(filler) and not spaced:
+        if '"' in line:
+            is_whole = not spaced and is_simply_quoted(line)
+        else:
+            line = " ".join(filter(None, line.replace("\t", " ").strip().split(" "))) + "\n" if spaced else line
+            is_whole = line.count(separator) == width - 1
+        if is_whole and line.strip(filler):  # nearly every row, and much quicker than splitting it
             yield number, line
             continue
         cells, text = _whole_row(line, lines, separator, number)
@@ -64,8 +72,8 @@ def _joined(cells: list[str], width: int, separator: str) -> str:
     return line.getvalue()
 
 
-def cells_of(record: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in next(cell_reader([record], separator))]
+def cells_of(number: int, record: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in _whole_row(record, iter(()), separator, number)[0]]
 
 
 class Grid:
@@ -73,16 +81,16 @@ class Grid:
 
     def __init__(self, lines: Iterable[str], separator: str, model: Row) -> None:
         self.width, self._separator, self._text = len(model.cells), separator, io.BytesIO()
-        numbers, first, record, n_first = array("q"), [], "", min(_SAMPLE_ROWS, 1 + _SAMPLE_CELLS // self.width)
+        numbers, first, n_first = array("q"), [], min(_SAMPLE_ROWS, 1 + _SAMPLE_CELLS // self.width)
         for number, record in records(lines, separator, model):
             self._text.write(record.encode())
             numbers.append(number)
             if len(numbers) <= n_first:
-                first.append(record)
+                first.append(cells_of(number, record, separator))
         if not numbers:
             raise ValueError("it has column names but no rows")
         self.lines = np.frombuffer(numbers, np.int64)
-        *self.sample, self.last = (cells_of(each, separator) for each in (*first, record))
+        self.sample, self.last = first, cells_of(number, record, separator)
 
     def read(
         self, numbers: Collection[int], texts: Collection[int], mark: str = "."

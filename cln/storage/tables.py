@@ -102,7 +102,7 @@ def read_matrix(path: PathLike) -> np.ndarray:
         separator = find_separator(sample, has_header=False)
         first = _first_numbers(split_rows(sample, separator))
         found = dict(records(lines[first.line - 1 :], separator, first._replace(last_line=first.line - 1)))
-        rows, width = [cells_of(record, separator) for record in found.values()], len(first.cells)
+        rows, width = [cells_of(*each, separator) for each in found.items()], len(first.cells)
         while not any(row[width - 1] for row in rows):
             width -= 1
         if width < len(first.cells):

@@ -25,6 +25,7 @@ def _tables() -> dict[str, tuple[pd.DataFrame, dict[str, Any]]]:
     return {
         "numbers, 4 decimals": (exact.round(4), {}),
         "numbers, 17 digits": (exact, {}),
+        "numbers, between spaces": (exact.round(4), {"sep": " "}),
         "with text and blanks": (mixed, {}),
         "the same, all quoted": (mixed, {"quoting": csv.QUOTE_ALL}),
         "the same, with `;` and decimal commas": (mixed, {"sep": ";", "decimal": ","}),
@@ -38,9 +39,8 @@ def _reading(path: Path, frame: pd.DataFrame, style: dict[str, Any]) -> list[flo
     for rows, repeats in (("".join(lines[:SMALL_ROWS]), 20), (block * (LARGE_BYTES // len(block)), 1)):
         path.write_text(header + rows)
         with pd.option_context("mode.max_threads", 1):
-            ours = best_seconds(partial(read_table, path), repeats)
-            figures += [1e3 * ours, best_seconds(peer, repeats) / ours]
-    return [*figures, best_seconds(peer, 1) / ours]
+            figures += [1e3 * best_seconds(reader, repeats) for reader in (partial(read_table, path), peer)]
+    return figures
 
 
 def _writing(path: Path, columns: dict[str, np.ndarray]) -> list[float]:
@@ -67,10 +67,10 @@ def measure() -> str:
     return f"""
 ## Tables
 
-Reading ten columns on one thread, beside `read_csv` of pandas {pd.__version__}. pandas is told the separator and the
-decimal mark, which cln finds from the file. In the last column pandas may use every core, and cln still uses one.
+Milliseconds to read ten columns on one thread. cln reads through `read_csv` of pandas {pd.__version__}, which is
+therefore the limit. The rest of its time finds the layout, which pandas is told, and checks that no row is short.
 
-{table(["table", f"{SMALL_ROWS:,} rows, ms", "lead", "100 MB, ms", "lead", "lead over all cores"], read)}
+{table(["table", f"{SMALL_ROWS:,} rows", "pandas alone", "100 MB", "pandas alone"], read)}
 
 Writing {n:,} predictions with every digit, beside `DataFrame.to_csv`:
 
