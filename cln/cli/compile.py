@@ -34,7 +34,7 @@ def _workloads() -> dict[str, Callable[[], object]]:
         team_of(2)
         for architecture in (mlp, rbf, cln.SigmaPi([(2, 2)]), cln.MLP([2, 20, 1])):
             net = train(architecture).network
-            net.predict(X), net.input_jacobian(X), net.gauss_newton(X, y)
+            net.predict(X), net.input_jacobian(X), net.loss_and_gradient(X, y), net.gauss_newton(X, y)
         train(cln.MLP([2, 1], output="logistic"), y=y > 0, loss="cross-entropy")
         net = train(mlp).network
         cln.cluster_jacobian(net, X, y, cln.find_clusters(net, X)[0]), cln.equivalent(net, cln.align(net, net))

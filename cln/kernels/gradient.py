@@ -2,19 +2,22 @@
 
 from typing import NamedTuple
 
-from cln.kernels.compiler import Floats, inner
+from cln.kernels.compiler import Floats, inner, kernel
 from cln.kernels.net import SWEEP, Net, add_gradient
 from cln.kernels.objective import EVALUATE
 from cln.kernels.outputs import measure_loss
 from cln.kernels.simd import Pointer, at
 from cln.kernels.threads import Team, share, shared_out
-from cln.kernels.tiles import WIDTH, columns_used, prefetch, row
+from cln.kernels.tiles import WIDTH, columns_used, count_tiles, load_tile, prefetch, row
 from cln.kernels.vectors import add_scaled, clear
 
 SUMS_BEFORE_GRADIENT = 8
 """A part's row of sums holds its loss, its largest error, and then (a cache line on) its gradient."""
 
 _CACHED = 50_000  # numbers of data that are still in the second-level cache from the last pass
+
+Untiled = tuple[Floats, Floats, Floats] | None
+"""X, y and the sample weights, if the batch has no tiles."""
 
 
 class Batch(NamedTuple):
@@ -51,25 +54,32 @@ def add_tile(
 
 
 @inner(forceinline=True)
-def _sum_tiles(batch: Batch, tiles: range, weights: Pointer, scratch: Pointer, gradient: Floats) -> tuple[float, float]:
+def _sum_tiles(
+    batch: Batch, untiled: Untiled, tiles: range, weights: Pointer, scratch: Pointer, gradient: Floats
+) -> tuple[float, float]:
     loss, error = 0.0, 0.0
     for index in tiles:
-        tile, count = at(batch.tiles[index], 0), columns_used(batch.n_patterns, index * WIDTH)
-        if batch.tiles.size > _CACHED:
-            prefetch(tile, batch.tiles.shape[1] * WIDTH)
+        if untiled is None:
+            tile = at(batch.tiles[index], 0)
+            if batch.tiles.size > _CACHED:
+                prefetch(tile, batch.tiles.shape[1] * WIDTH)
+        else:
+            tile = row(scratch, batch.net.n_rows)
+            load_tile(*untiled, index * WIDTH, tile)
+        count = columns_used(batch.n_patterns, index * WIDTH)
         own_loss, own_error = add_tile(batch.net, batch.cross_entropy, weights, tile, scratch, count, gradient)
         loss, error = loss + own_loss, max(error, own_error)
     return loss, error
 
 
 @shared_out
-def _sum_parts(job: tuple[GradientPass, Pointer, int], worker: int, workers: int) -> None:
-    (batch, _, scratch, all_sums), weights, n_derivatives = job
+def _sum_parts(job: tuple[GradientPass, Untiled, Pointer, int], worker: int, workers: int) -> None:
+    (batch, _, scratch, all_sums), untiled, weights, n_derivatives = job
     for part in share(len(all_sums), worker, workers):
-        sums, tiles = all_sums[part], share(len(batch.tiles), part, len(all_sums))
+        sums, tiles = all_sums[part], share(count_tiles(batch.n_patterns), part, len(all_sums))
         gradient = sums[SUMS_BEFORE_GRADIENT : SUMS_BEFORE_GRADIENT + n_derivatives]
         clear(gradient)
-        sums[0], sums[1] = _sum_tiles(batch, tiles, weights, at(scratch[worker], 0), gradient)
+        sums[0], sums[1] = _sum_tiles(batch, untiled, tiles, weights, at(scratch[worker], 0), gradient)
 
 
 @inner(reorder=True)
@@ -84,15 +94,38 @@ def _ridge(penalty: Floats, weights: Floats, gradient: Floats) -> float:
     return 0.5 * twice
 
 
+@inner(forceinline=True)
+def _evaluate(data: GradientPass, untiled: Untiled, weights: Floats, gradient: Floats) -> tuple[float, float]:
+    batch, team, scratch, sums = data
+    ridge, loss, error = _ridge(batch.penalty, weights, gradient), 0.0, 0.0
+    if len(sums):
+        _sum_parts(team, (data, untiled, at(weights, 0), len(gradient)))
+    else:
+        tiles = range(count_tiles(batch.n_patterns))
+        loss, error = _sum_tiles(batch, untiled, tiles, at(weights, 0), at(scratch, 0), gradient)
+    for part in range(len(sums)):
+        loss, error = loss + sums[part, 0], max(error, sums[part, 1])
+        add_scaled(gradient, 1.0, sums[part, SUMS_BEFORE_GRADIENT:])
+    return loss + ridge, error
+
+
 @EVALUATE.implement
 def gradient_pass(data: GradientPass, weights: Floats, gradient: Floats) -> tuple[float, float]:
-    batch = data.batch
-    ridge, loss, error = _ridge(batch.penalty, weights, gradient), 0.0, 0.0
-    if len(data.sums):
-        _sum_parts(data.team, (data, at(weights, 0), len(gradient)))
-    else:
-        loss, error = _sum_tiles(batch, range(len(batch.tiles)), at(weights, 0), at(data.scratch, 0), gradient)
-    for part in range(len(data.sums)):
-        loss, error = loss + data.sums[part, 0], max(error, data.sums[part, 1])
-        add_scaled(gradient, 1.0, data.sums[part, SUMS_BEFORE_GRADIENT:])
-    return loss + ridge, error
+    return _evaluate(data, None, weights, gradient)
+
+
+@kernel
+def single_pass(
+    team: Team,
+    net: Net,
+    untiled: tuple[Floats, Floats, Floats],
+    cross_entropy: bool,
+    penalty: Floats,
+    scratch: Floats,
+    sums: Floats,
+    weights: Floats,
+    gradient: Floats,
+) -> float:
+    """The loss and gradient on data that is not worth a copy in tiles. `scratch` has room for one after the net's."""
+    batch = Batch(net, scratch[:0], len(untiled[0]), cross_entropy, penalty)
+    return _evaluate(GradientPass(batch, team, scratch, sums), untiled, weights, gradient)[0]

@@ -40,11 +40,17 @@ def as_tiles(X: Floats, y: Floats, sample_weight: Floats) -> Floats:
 @kernel
 def _fill_tiles(X: Floats, y: Floats, sample_weight: Floats, tiles: Floats) -> None:
     for index in range(len(tiles)):
-        tile, first = row(at(tiles, 0), index * tiles.shape[1]), index * WIDTH
-        load_inputs(X, first, tile)
-        _load_rows(y, first, row(tile, 1 + X.shape[1]))
-        for p in range(WIDTH):
-            tiles[index, -1, p] = sample_weight[first + p] if first + p < len(X) else 0.0
+        load_tile(X, y, sample_weight, index * WIDTH, at(tiles[index], 0))
+
+
+@inner
+def load_tile(X: Floats, y: Floats, sample_weight: Floats, first: int, tile: Pointer) -> None:
+    """Write the data tile that starts at pattern `first`."""
+    load_inputs(X, first, tile)
+    _load_rows(y, first, row(tile, 1 + X.shape[1]))
+    weights = row(tile, 1 + X.shape[1] + y.shape[1])
+    for p in range(WIDTH):
+        weights[p] = sample_weight[first + p] if first + p < len(X) else 0.0
 
 
 @inner(forceinline=True)

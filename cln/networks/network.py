@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from cln.kernels import inference
 from cln.kernels.compiler import Floats
-from cln.kernels.objective import curvature_at, evaluate_at
+from cln.kernels.objective import curvature_at
 from cln.kernels.threads import threads
 from cln.kernels.tiles import new_rows
 from cln.networks import checks
@@ -60,9 +60,7 @@ class Network:
         "squared" is half the sum of squared errors; "cross-entropy" is summed too. Ridge adds ridge / 2 * |w|^2.
         """
         problem = Problem.checked(self.architecture, X, y, loss, ridge, sample_weight)
-        gradient = np.empty_like(self.weights)
-        with threads(n_jobs, problem.pass_cost) as team:
-            return evaluate_at(NetworkObjective(problem, team).evaluate, self.weights, gradient)[0], gradient
+        return problem.loss_and_gradient(self.weights, n_jobs)
 
     def gauss_newton(
         self,

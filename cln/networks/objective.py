@@ -10,9 +10,9 @@ from cln.kernels.closures import Closure
 from cln.kernels.columns import as_probabilities
 from cln.kernels.compiler import Floats
 from cln.kernels.gauss_newton import curvature_of
-from cln.kernels.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, gradient_pass
-from cln.kernels.threads import WORTH_A_THREAD, Team, team_of
-from cln.kernels.tiles import as_tiles, new_rows
+from cln.kernels.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, gradient_pass, single_pass
+from cln.kernels.threads import WORTH_A_THREAD, Team, threads
+from cln.kernels.tiles import WIDTH, as_tiles, new_rows
 from cln.networks import checks
 from cln.networks.architecture import Architecture, unusual
 
@@ -72,6 +72,24 @@ class Problem:
             outputs = np.minimum(outputs, unusual(np.ptp(self.architecture.compiled().ranges, axis=1)))
         return np.minimum(np.maximum(weights, 1e-100), 1e100), max(*outputs.tolist(), 1e-100)
 
+    def loss_and_gradient(self, weights: Floats, n_jobs: int | None) -> tuple[float, Floats]:
+        """In one pass, to the same bits as a NetworkObjective."""
+        net, gradient = self.architecture.compiled(), np.empty(len(weights))
+        loss = (self.X, self.y, self.sample_weight), self.loss == "cross-entropy", self.penalty()
+        with threads(n_jobs, self.pass_cost) as team:
+            scratch = new_rows(team.size, net.n_rows + net.n_inputs + len(net.ranges) + 2)
+            return single_pass(team, net, *loss, scratch, self.new_sums(), weights, gradient), gradient
+
+    def penalty(self) -> Floats:
+        """Each weight's ridge."""
+        return self.ridge * self.architecture.penalised()
+
+    def new_sums(self) -> Floats:
+        """`GradientPass.sums`. The parts are a power of two in number, which shares out evenly among most teams."""
+        most = min(_MOST_PARTS, -(-len(self.X) // WIDTH), self.pass_cost // WORTH_A_THREAD)
+        n_parts = 1 << (most.bit_length() - 1) if most > 1 else 0
+        return np.empty((n_parts, SUMS_BEFORE_GRADIENT + self.architecture.n_weights))
+
     @property
     def pass_cost(self) -> int:
         """About how many multiply-adds a gradient takes."""
@@ -108,16 +126,13 @@ class NetworkObjective:
             as_tiles(problem.X, problem.y, problem.sample_weight),
             len(problem.X),
             problem.loss == "cross-entropy",
-            problem.ridge * architecture.penalised(),
+            problem.penalty(),
         )
 
     @functools.cached_property
     def evaluate(self) -> Closure:
-        most = max(1, min(_MOST_PARTS, len(self.batch.tiles), self.problem.pass_cost // WORTH_A_THREAD))
-        n_parts = 1 << (most.bit_length() - 1)  # a power of two shares out evenly among most teams
-        team = self.team if n_parts > 1 else team_of(1)
-        sums = np.empty((n_parts if n_parts > 1 else 0, SUMS_BEFORE_GRADIENT + len(self.batch.penalty)))
-        return gradient_pass(GradientPass(self.batch, team, new_rows(team.size, self.batch.net.n_rows), sums))
+        scratch = new_rows(self.team.size, self.batch.net.n_rows)
+        return gradient_pass(GradientPass(self.batch, self.team, scratch, self.problem.new_sums()))
 
     @functools.cached_property
     def curvature(self) -> Closure:
