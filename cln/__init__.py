@@ -1,7 +1,8 @@
 """Fast, dependable training of small networks that obey what you know."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from cln._exports import lazily
 
 if TYPE_CHECKING:
     from cln import methods as methods
@@ -33,33 +34,5 @@ if TYPE_CHECKING:
     from cln.training.run import Run as Run
     from cln.training.train import train as train
 
-# Names load on first use, so that nobody waits for a library that their work does not need.
-_HOMES = {
-    "cln.constraints": ("Bounded", "Maximize", "Monotone", "Slope", "Target", "Through"),
-    "cln.estimators": ("Classifier", "Regressor"),
-    "cln.factorization": ("Factorization", "factorize"),
-    "cln.methods.step": ("constrained_step",),
-    "cln.networks": ("MLP", "RBF", "Network", "SigmaPi"),
-    "cln.networks.clusters": ("cluster_jacobian", "find_clusters"),
-    "cln.networks.symmetry": ("align", "canonical", "equivalent"),
-    "cln.persistence": ("load", "save"),
-    "cln.studies": ("read_results", "run_study"),
-    "cln.training.run": ("Run",),
-    "cln.training.train": ("train",),
-}
-_HOME_OF = {name: module for module, names in _HOMES.items() for name in names}
-
-__all__ = ["methods", "studies", *_HOME_OF]
-
-
-def __getattr__(name: str) -> Any:
-    if name in ("methods", "studies"):
-        return importlib.import_module(f"cln.{name}")
-    if name not in _HOME_OF:
-        raise AttributeError(f"module 'cln' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(_HOME_OF[name]), name)
-    return globals()[name]
-
-
-def __dir__() -> list[str]:
-    return __all__
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazily(__name__)

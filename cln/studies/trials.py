@@ -5,7 +5,7 @@ import platform
 import time
 from collections.abc import Mapping
 from functools import cache
-from importlib.metadata import PackageNotFoundError, version
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -130,15 +130,8 @@ def _ragged(arrays: list[np.ndarray]) -> Ragged:
 
 @cache
 def _machine() -> dict[str, str]:
-    versions = [f"{name} {_version(name)}" for name in ("cln", "numba", "numpy", "scipy")]
+    versions = [f"{name} {import_module(name).__version__}" for name in ("cln", "numba", "numpy", "scipy")]
     return {
         "cpu": f"{platform.machine()} {get_host_cpu_name()}",
         "versions": ", ".join([*versions, f"python {platform.python_version()}"]),
     }
-
-
-def _version(package: str) -> str:
-    try:
-        return version(package)
-    except PackageNotFoundError:
-        return "(not installed)"
