@@ -81,7 +81,13 @@ def write_group(group: h5py.Group, tree: Mapping[str, Any]) -> None:
             write_group(group.create_group(name, track_order=True), value)
         elif value is not None:
             array = np.asarray(value)
-            group[name] = array.astype(h5py.string_dtype()) if array.dtype.kind in "UO" else array
+            try:
+                group[name] = array.astype(h5py.string_dtype()) if array.dtype.kind in "UO" else array
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"{name} cannot be saved, as a file holds only numbers, and text without NUL ({error}): "
+                    "convert such values, and fit again"
+                ) from None
 
 
 def read_group(group: h5py.Group) -> Tree:

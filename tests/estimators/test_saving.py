@@ -93,3 +93,11 @@ def test_onnx_refuses_text_and_rbf_nets():
         cln.Regressor(**QUICK).fit(pd.DataFrame({"kind": ["a", "b"] * 20}), SUM).to_onnx()
     with pytest.raises(ValueError, match="not RBF"):
         cln.Regressor(architecture="rbf", **QUICK).fit(X, SUM).to_onnx()
+
+
+def test_labels_that_a_file_cannot_hold_are_named_and_nothing_is_written(tmp_path):
+    days = np.array(["2020-01-01", "2020-01-02"] * 5, "datetime64[D]")
+    model = cln.Classifier(2, ridge=1.0, n_networks=1, max_epochs=2).fit(np.arange(10.0)[:, None], days)
+    with pytest.raises(ValueError, match="classes cannot be saved"):
+        cln.save(model, tmp_path / "model.h5")
+    assert not list(tmp_path.iterdir())
