@@ -51,17 +51,16 @@ def _workloads() -> dict[str, Callable[[], object]]:
             for each in limits + [cln.Maximize(own)] * (name != "lbfgs"):
                 train(mlp, method=name, constraints=[each])
         train(rbf, constraints=limits[1:])
+        train(mlp, y=1e3 * y, method="lbfgs", constraints=limits[:1])  # in units far from 1
         for count in (1, 2):
             train(cln.MLP([2, 20, 1]), constraints=limits[:count])  # more weights than patterns
         train(mlp, constraints=[cln.Through(X[:10] * [1, 0], X[12:22, 0])])  # too hard to meet directly
 
     def factoring() -> None:
         product = [[1, 1.5, 0.5], [4, 5, 2.25], [3, 6.5, 1]]
-        (
-            cln.factorize(product, tol=0.1),
-            cln.factorize(product, stable=True),
-            cln.factorize(product, method="constrained"),
-        )
+        cln.factorize(product, tol=0.1)
+        cln.factorize(product, stable=True)
+        cln.factorize(product, method="constrained")
 
     methods = {name: partial(method, name) for name in cln.methods.METHODS}
     return {"networks": networks, **methods, "constraints": constraints, "factoring": factoring}

@@ -11,11 +11,8 @@ from numpy.typing import ArrayLike
 from cln.estimators.columns import Columns, as_table
 from cln.estimators.rows import Scaling
 from cln.kernels.compiler import Floats
-from cln.kernels.ensemble import add_outputs, scratch_rows
-from cln.kernels.threads import threads
-from cln.kernels.tiles import new_rows
 from cln.networks import Network, checks
-from cln.networks.objective import pattern_cost
+from cln.networks.network import summed_outputs
 
 
 class Fitted:
@@ -49,11 +46,11 @@ class Fitted:
     def _outputs(self, X: ArrayLike) -> Floats:
         """The networks' mean output in the user's units, (rows, network outputs)."""
         inputs, first = checks.finite_array("X, once scaled,", self.network_inputs(X)), self.networks_[0].architecture
-        mean = np.zeros((len(inputs), first.n_outputs))
-        for architecture, alike in itertools.groupby(self.networks_, lambda network: network.architecture):
-            net, weights = architecture.compiled(), np.array([network.weights for network in alike])
-            with threads(self.n_jobs, len(inputs) * len(weights) * pattern_cost(architecture) // 2) as team:
-                add_outputs(team, net, weights, inputs, new_rows(team.size, scratch_rows(net)), mean)
+        sums = (
+            summed_outputs(architecture, np.array([network.weights for network in alike]), inputs, self.n_jobs)
+            for architecture, alike in itertools.groupby(self.networks_, lambda network: network.architecture)
+        )
+        mean = functools.reduce(operator.iadd, sums)
         mean /= len(self.networks_)
         if first.output_range is not None:  # the sum's rounding may have crossed a bound
             np.clip(mean, *first.compiled().ranges.T, out=mean)

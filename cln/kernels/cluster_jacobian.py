@@ -15,8 +15,9 @@ import numpy as np
 from cln.kernels.activations import LOGISTIC
 from cln.kernels.compiler import Floats, inner, kernel
 from cln.kernels.gradient import Batch
+from cln.kernels.losses import measure_loss
 from cln.kernels.net import FAN_IN, INPUTS, OFFSET, SWEEP, UNITS, add_gradient
-from cln.kernels.outputs import activate_outputs, measure_loss
+from cln.kernels.outputs import activate_outputs
 from cln.kernels.products import add_dots, combine
 from cln.kernels.simd import LANES, Lanes, Pointer, at, fma, load, rolled, spread, store
 from cln.kernels.tiles import WIDTH, columns_used, new_rows, row

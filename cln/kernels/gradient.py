@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 from cln.kernels.compiler import Floats, inner, kernel
+from cln.kernels.losses import measure_loss
 from cln.kernels.net import SWEEP, Net, add_gradient
 from cln.kernels.objective import EVALUATE
-from cln.kernels.outputs import measure_loss
 from cln.kernels.simd import Pointer, at
 from cln.kernels.threads import Team, share, shared_out
 from cln.kernels.tiles import WIDTH, columns_used, count_tiles, load_tile, prefetch, row

@@ -10,32 +10,38 @@ from cln.kernels.tiles import WIDTH, columns_used, copy_rows, count_tiles, fill_
 
 
 def scratch_rows(net: Net) -> int:
-    """Rows that each worker needs: the net's, a tile of inputs, and two of their derivatives."""
-    return net.n_rows + 1 + 3 * net.n_inputs
+    """Rows that each worker needs: the net's, a tile of inputs, and room for sums of outputs or for derivatives."""
+    return net.n_rows + 1 + net.n_inputs + max(len(net.ranges), 2 * net.n_inputs)
 
 
 @inner
-def _forward(net: Net, weights: Pointer, X: Floats, first: int, scratch: Pointer) -> None:
-    tile, count = row(scratch, net.n_rows), columns_used(len(X), first)
-    load_inputs(X, first, tile)
+def _forward(net: Net, weights: Pointer, tile: Pointer, scratch: Pointer, count: int) -> None:
     SWEEP.call(net.forward, weights, tile, scratch, count)
     activate_outputs(net.ranges, net.softmax, scratch, count)
 
 
 @shared_out
-def _predict_tiles(job: tuple[Net, Pointer, Floats, Floats, Floats], worker: int, workers: int) -> None:
-    net, weights, X, all_scratch, out = job
+def _predict_tiles(job: tuple[Net, Floats, Floats, Floats, Floats], worker: int, workers: int) -> None:
+    net, members, X, all_scratch, out = job
     scratch, n_outputs = at(all_scratch[worker], 0), len(net.ranges)
+    outputs, tile = row(scratch, n_outputs), row(scratch, net.n_rows)
+    sums = row(tile, 1 + net.n_inputs) if len(members) > 1 else outputs
     for index in share(count_tiles(len(X)), worker, workers):
-        first = index * WIDTH
-        _forward(net, weights, X, first, scratch)
-        transpose(row(scratch, n_outputs), WIDTH, n_outputs, min(WIDTH, len(X) - first), at(out[first], 0), n_outputs)
+        first, count = index * WIDTH, columns_used(len(X), index * WIDTH)
+        load_inputs(X, first, tile)
+        for member in range(len(members)):
+            _forward(net, at(members[member], 0), tile, scratch, count)
+            for k in range(n_outputs if len(members) > 1 else 0):
+                for p in range(k * WIDTH, k * WIDTH + count, LANES):
+                    rolled()
+                    store(sums, p, load(sums, p) + load(outputs, p) if member else load(outputs, p))
+        transpose(sums, WIDTH, n_outputs, min(WIDTH, len(X) - first), at(out[first], 0), n_outputs)
 
 
 @kernel
-def predict(team: Team, net: Net, weights: Floats, X: Floats, scratch: Floats, out: Floats) -> None:
-    """Fill out[pattern, output]."""
-    _predict_tiles(team, (net, at(weights, 0), X, scratch, out))
+def predict(team: Team, net: Net, members: Floats, X: Floats, scratch: Floats, out: Floats) -> None:
+    """Fill out[pattern, output] with the sum of the outputs for each row of weights in `members`."""
+    _predict_tiles(team, (net, members, X, scratch, out))
 
 
 @shared_out
@@ -48,7 +54,8 @@ def _differentiate_tiles(job: tuple[Net, Closure, Pointer, Floats, Floats, Float
     for index in share(count_tiles(len(X)), worker, workers):
         first = index * WIDTH
         count, live = columns_used(len(X), first), min(WIDTH, len(X) - first)
-        _forward(net, weights, X, first, scratch)
+        load_inputs(X, first, tile)
+        _forward(net, weights, tile, scratch, count)
         if net.softmax:  # dy[k] = y[k] (dz[k] - y . dz), and the last term is the same for every output
             copy_rows(deltas, outputs, n_outputs, count)
             carry_back(net, weights, tile, scratch, count, range(n_outputs))

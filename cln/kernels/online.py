@@ -13,8 +13,8 @@ from cln.kernels.activations import activate, apply_slopes
 from cln.kernels.closures import Closure, Interface
 from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.gradient import Batch, add_tile
+from cln.kernels.losses import measure_loss
 from cln.kernels.net import FAN_IN, OFFSET, UNITS, Net
-from cln.kernels.outputs import measure_loss
 from cln.kernels.products import add_dots
 from cln.kernels.simd import (
     LANES,

@@ -1,4 +1,4 @@
-"""The output stage that all architectures share: output functions, losses, and their derivatives.
+"""The output stage that all architectures share: output functions and their derivatives.
 
 An output is linear, or squashed into its range by the logistic function (two close limits) or by a softplus at each
 limit; or all outputs share a softmax.
@@ -16,19 +16,15 @@ from cln.kernels.net import Net, carry_back
 from cln.kernels.simd import (
     LANES,
     POINTER,
-    Lanes,
     Pointer,
     at_least,
     at_most,
     fma,
-    if_less,
-    largest,
     load,
     rolled,
     spread,
     sqrt,
     store,
-    total,
 )
 from cln.kernels.tiles import WIDTH, copy_rows, fill_row, row
 from cln.kernels.vectors import MATRIX
@@ -40,7 +36,7 @@ WIDEST_LOGISTIC = 4.0
 
 
 @inner(forceinline=True)
-def _squash(low: float, high: float, sums: Pointer, outputs: Pointer, count: int) -> None:
+def squash(low: float, high: float, sums: Pointer, outputs: Pointer, count: int) -> None:
     if high - low <= WIDEST_LOGISTIC:
         activate(LOGISTIC, sums, outputs, 1, count)
         if low != 0.0 or high != 1.0:
@@ -71,7 +67,7 @@ def activate_outputs(ranges: Floats, softmax: bool, scratch: Pointer, count: int
         _softmax(scratch, outputs, n_outputs, count)
         return
     for k in range(n_outputs):
-        _squash(ranges[k, 0], ranges[k, 1], row(scratch, k), row(outputs, k), count)
+        squash(ranges[k, 0], ranges[k, 1], row(scratch, k), row(outputs, k), count)
 
 
 @inner(forceinline=True)
@@ -97,10 +93,10 @@ def _softmax(sums: Pointer, outputs: Pointer, n_outputs: int, count: int) -> Non
 
 
 @inner(forceinline=True)
-def _fill_slopes(
+def fill_slopes(
     low: float, high: float, softmax: bool, sums: Pointer, outputs: Pointer, out: Pointer, count: int
 ) -> None:
-    """The slope of one output's function; `out` may be `sums`. For softmax, `_couple` finishes the job."""
+    """The slope of one output's function; `out` may be `sums`. For softmax, `couple` finishes the job."""
     if softmax:
         copy_rows(out, outputs, 1, count)
     elif high - low <= WIDEST_LOGISTIC:
@@ -124,92 +120,8 @@ def _fill_slopes(
         fill_row(out, 1.0, count)
 
 
-_UNIT_SLOPE, _LOGISTIC_SLOPE, _STORED_SLOPE = range(3)
-
-
 @inner(forceinline=True)
-def _compare(
-    slope: int, outputs: Pointer, targets: Pointer, weights: Pointer, deltas: Pointer, count: int
-) -> tuple[Lanes, Lanes]:
-    """Write one output's weighted errors times their slopes. Return their weighted squares, and the largest."""
-    squares, worst = spread(0.0), spread(0.0)
-    for p in range(0, count, LANES):
-        rolled()
-        y = load(outputs, p)
-        error = y - load(targets, p)
-        pull = load(weights, p) * error
-        squares, worst = fma(pull, error, squares), at_least(abs(error), worst)
-        if slope != _UNIT_SLOPE:
-            pull *= fma(-y, y, y) if slope == _LOGISTIC_SLOPE else load(deltas, p)
-        store(deltas, p, pull)
-    return squares, worst
-
-
-@inner(forceinline=True)
-def _entropy(softmax: bool, sums: Pointer, targets: Pointer, weights: Pointer, count: int) -> Lanes:
-    """One output's weighted cross-entropy. For softmax, `_log_mass` has the rest."""
-    loss = spread(0.0)
-    for p in range(0, count, LANES):
-        rolled()
-        t, z = load(targets, p), load(sums, p)
-        term = -t * z if softmax else fma(-t, z, at_least(z, 0.0)) + log1p(exp(-abs(z)))
-        loss = fma(load(weights, p), term, loss)
-    return loss
-
-
-@linked(types.UniTuple(types.float64, 2)(MATRIX, _FLAG, _FLAG, POINTER, POINTER, POINTER, _INT))
-def measure_loss(
-    ranges: Floats, softmax: bool, cross_entropy: bool, targets: Pointer, scratch: Pointer, deltas: Pointer, count: int
-) -> tuple[float, float]:
-    """From the net inputs, return the loss and the largest error, and write the loss's derivatives, maybe over them.
-
-    The row of sample weights follows `targets`. The rows of outputs are used as scratch.
-    """
-    n_outputs = len(ranges)
-    outputs, weights = row(scratch, n_outputs), row(targets, n_outputs)
-    loss, worst = spread(0.0), spread(0.0)
-    if softmax:
-        activate_outputs(ranges, softmax, scratch, count)
-    for k in range(n_outputs):
-        low, high = ranges[k, 0], ranges[k, 1]
-        z, target, delta, linear = row(scratch, k), row(targets, k), row(deltas, k), low == -math.inf and high == -low
-        y = row(outputs, k) if softmax else z if linear else outputs  # one row, used again and again, stays in cache
-        if not (softmax or linear):
-            _squash(low, high, z, y, count)
-        if cross_entropy:
-            loss += _entropy(softmax, z, target, weights, count)
-        if cross_entropy or linear:
-            squares, errors = _compare(_UNIT_SLOPE, y, target, weights, delta, count)
-        elif low == 0.0 and high == 1.0 and not softmax:
-            squares, errors = _compare(_LOGISTIC_SLOPE, y, target, weights, delta, count)
-        else:
-            _fill_slopes(low, high, softmax, z, y, delta, count)
-            squares, errors = _compare(_STORED_SLOPE, y, target, weights, delta, count)
-        loss, worst = loss if cross_entropy else fma(0.5, squares, loss), at_least(errors, worst)
-    if softmax and cross_entropy:
-        loss += _log_mass(outputs, weights, n_outputs, count)
-    elif softmax:
-        _couple(outputs, deltas, n_outputs, count)
-    return total(loss), largest(worst)
-
-
-@inner(forceinline=True)
-def _log_mass(outputs: Pointer, weights: Pointer, n_outputs: int, count: int) -> Lanes:
-    """The weighted log of softmax's denominator, as log1p(rest / top) so that a tiny loss keeps its digits."""
-    loss = spread(0.0)
-    for column in range(0, count, LANES):
-        top, rest = spread(0.0), spread(0.0)
-        for p in range(column, n_outputs * WIDTH, WIDTH):
-            rolled()
-            y = load(outputs, p)
-            rest += if_less(top, y, top, y)
-            top = at_least(y, top)
-        loss = fma(load(weights, column), log1p(rest / top), loss)
-    return loss
-
-
-@inner(forceinline=True)
-def _couple(outputs: Pointer, deltas: Pointer, n_outputs: int, count: int) -> None:
+def couple(outputs: Pointer, deltas: Pointer, n_outputs: int, count: int) -> None:
     """Finish a derivative through softmax, given deltas[k] = outputs[k] * (derivative by output k)."""
     for column in range(0, count, LANES):
         shared = spread(0.0)
@@ -228,7 +140,7 @@ def seed_alone(
     """Write one output's own row of derivatives for `back_from_output`, before softmax couples it to the others."""
     n_outputs = len(ranges)
     value, own = row(scratch, n_outputs + output), row(scratch, 2 * n_outputs + output)
-    _fill_slopes(ranges[output, 0], ranges[output, 1], softmax, row(scratch, output), value, own, count)
+    fill_slopes(ranges[output, 0], ranges[output, 1], softmax, row(scratch, output), value, own, count)
     for p in range(0, count, LANES):
         rolled()
         slope = load(own, p)
@@ -256,5 +168,5 @@ def back_from_output(
         fill_row(row(deltas, k), 0.0, count)
     seed_alone(net.ranges, net.softmax, cross_entropy, output, sample_weights, scratch, count)
     if net.softmax:
-        _couple(row(scratch, n_outputs), deltas, n_outputs, count)
+        couple(row(scratch, n_outputs), deltas, n_outputs, count)
     carry_back(net, weights, tile, scratch, count, range(n_outputs) if net.softmax else range(output, output + 1))

@@ -15,9 +15,9 @@ from cln.kernels.activations import activate
 from cln.kernels.closures import Closure, Interface
 from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.gradient import Batch
+from cln.kernels.losses import measure_loss
 from cln.kernels.mlp import Layers
 from cln.kernels.net import FAN_IN
-from cln.kernels.outputs import measure_loss
 from cln.kernels.products import net_inputs
 from cln.kernels.rbf import Units, map_inputs, unit_values
 from cln.kernels.simd import LANES, POINTER, Pointer, at, fma, load, rolled, spread, store

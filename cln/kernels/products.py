@@ -6,12 +6,12 @@ They replace BLAS, which is slower on matrices this small and whose results depe
 from numba import types
 
 from cln.kernels.compiler import inner, linked
+from cln.kernels.shuffles import add_totals, total
 from cln.kernels.simd import (
     LANES,
     POINTER,
     REGISTER,
     Pointer,
-    add_totals,
     at,
     fma,
     load,
@@ -22,7 +22,6 @@ from cln.kernels.simd import (
     spread,
     spread_narrow,
     store,
-    total,
 )
 from cln.kernels.tiles import WIDTH, column, row
 

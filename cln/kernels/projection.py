@@ -8,8 +8,8 @@ from cln.kernels.cholesky import factor, unwhiten, whiten
 from cln.kernels.closures import Interface
 from cln.kernels.compiler import Floats
 from cln.kernels.gradient import Batch
+from cln.kernels.losses import measure_loss
 from cln.kernels.net import DELTAS, FAN_IN, INPUTS, OFFSET, SWEEP
-from cln.kernels.outputs import measure_loss
 from cln.kernels.products import add_dots
 from cln.kernels.simd import LANES, at, load, rolled, store
 from cln.kernels.tiles import WIDTH, columns_used, row

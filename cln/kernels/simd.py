@@ -37,7 +37,7 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, lanes, ir.VectorType(ir.DoubleType(), lanes.count))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+def emit_shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
     order = list(order)
     return builder.shuffle_vector(first, second, ir.VectorType(ir.IntType(32), len(order))(order))
 
@@ -47,7 +47,7 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, count: int) -> An
         return value
     empty = ir.VectorType(ir.DoubleType(), count)(ir.Undefined)
     first = builder.insert_element(empty, context.cast(builder, value, kind, types.float64), ir.IntType(32)(0))
-    return _shuffle(builder, first, empty, [0] * count)
+    return emit_shuffle(builder, first, empty, [0] * count)
 
 
 def _llvm(name: str) -> Callable[..., Any]:
@@ -94,7 +94,7 @@ def _bits(builder: Any, vector: Any, operation: str, operand: int) -> Any:
     return builder.bitcast(changed, vector.type)
 
 
-def _if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+def emit_if_less(builder: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), then, otherwise)
 
 
@@ -107,11 +107,11 @@ _lanewise(1, _llvm("fabs"), abs)
 sqrt = _lanewise(1, _llvm("sqrt"))
 fma = _lanewise(3, _llvm("fmuladd"))
 """fma(a, b, c) is a * b + c."""
-if_less = _lanewise(4, _if_less)
+if_less = _lanewise(4, emit_if_less)
 """if_less(a, b, then, otherwise), lane by lane."""
-at_least = _lanewise(2, lambda builder, x, low: _if_less(builder, x, low, low, x))
+at_least = _lanewise(2, lambda builder, x, low: emit_if_less(builder, x, low, low, x))
 """at_least(x, low) is their maximum; a NaN in x stays."""
-at_most = _lanewise(2, lambda builder, x, high: _if_less(builder, high, x, high, x))
+at_most = _lanewise(2, lambda builder, x, high: emit_if_less(builder, high, x, high, x))
 """at_most(x, high) is their minimum; a NaN in x stays."""
 bits_as_exponent = _lanewise(1, lambda builder, x: _bits(builder, x, "shl", 52))
 """The power of two whose biased exponent is the lowest bits of x."""
@@ -132,7 +132,7 @@ def at(typing_context: Any, source: Any, offset: Any) -> Any:
     return None
 
 
-def _slot(builder: Any, values: Any, vector: Any) -> Any:
+def emit_slot(builder: Any, values: Any, vector: Any) -> Any:
     return builder.bitcast(builder.gep(values[0], [values[1]], inbounds=True), vector.as_pointer())
 
 
@@ -140,7 +140,9 @@ def _of_width(count: int) -> tuple[Any, Any, Any]:
     lanes, vector = _LanesType(count), ir.VectorType(ir.DoubleType(), count)
 
     def load(typing_context: Any, pointer: Any, offset: Any) -> Any:
-        return lanes(POINTER, types.int64), lambda _, builder, __, v: builder.load(_slot(builder, v, vector), align=8)
+        return lanes(POINTER, types.int64), lambda _, builder, __, v: builder.load(
+            emit_slot(builder, v, vector), align=8
+        )
 
     def spread(typing_context: Any, number: Any) -> Any:
         return lanes(number), lambda context, builder, _, v: _spread(context, builder, v[0], number, count)
@@ -162,7 +164,7 @@ def store(typing_context: Any, pointer: Any, offset: Any, lanes: Any) -> Any:
     """store(pointer, offset, lanes) is the inverse of `load`."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        builder.store(values[2], _slot(builder, values, values[2].type), align=8)
+        builder.store(values[2], emit_slot(builder, values, values[2].type), align=8)
         return context.get_dummy_value()
 
     return types.none(POINTER, types.int64, lanes), generate
@@ -190,64 +192,3 @@ def fetch_line(typing_context: Any, pointer: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(POINTER), generate
-
-
-def _fold_halves(builder: Any, vector: Any, combine: Callable[..., Any], until: int) -> Any:
-    while (half := vector.type.count // 2) >= until:
-        low, high = (_shuffle(builder, vector, vector, range(start, start + half)) for start in (0, half))
-        vector = combine(builder, low, high)
-    return vector
-
-
-def _reduction(combine: Callable[..., Any]) -> Any:
-    def reduce(typing_context: Any, lanes: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-            return builder.extract_element(_fold_halves(builder, values[0], combine, 1), ir.IntType(32)(0))
-
-        return types.float64(lanes), generate
-
-    return intrinsic(reduce)
-
-
-total = _reduction(ir.IRBuilder.fadd)
-largest = _reduction(lambda builder, a, b: _if_less(builder, a, b, b, a))
-
-
-@intrinsic
-def add_totals(typing_context: Any, pointer: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Add the `total` of each of four Lanes to four consecutive numbers, in far fewer instructions than one by one."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        def add_pairs(x: Any, y: Any, left: list[int], right: list[int]) -> Any:
-            return builder.fadd(_shuffle(builder, x, y, left), _shuffle(builder, x, y, right))
-
-        a, b, c, d = (_fold_halves(builder, value, ir.IRBuilder.fadd, 4) for value in values[1:])
-        ab, cd = (add_pairs(x, y, [0, 4, 2, 6], [1, 5, 3, 7]) for x, y in ((a, b), (c, d)))
-        sums = add_pairs(ab, cd, [0, 1, 6, 7], [2, 3, 4, 5])
-        slot = builder.bitcast(values[0], sums.type.as_pointer())
-        builder.store(builder.fadd(builder.load(slot, align=8), sums), slot, align=8)
-        return context.get_dummy_value()
-
-    return types.none(POINTER, a, b, c, d), generate
-
-
-@intrinsic
-def transpose_square(typing_context: Any, source: Any, step: Any, target: Any, target_step: Any) -> Any:
-    """Transpose four rows of four numbers. The steps are from one row to the next."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        source, step, target, target_step = values
-        pair, four = (ir.VectorType(ir.DoubleType(), count) for count in (2, 4))
-
-        def place(start: Any, step: Any, i: int, j: int, vector: Any) -> Any:
-            return _slot(builder, (start, builder.add(builder.mul(step, step.type(i)), step.type(j))), vector)
-
-        for j in (0, 2):  # loading halves does the costly half of the shuffling
-            a, b, c, d = (builder.load(place(source, step, i, j, pair), align=8) for i in range(4))
-            ac, bd = _shuffle(builder, a, c, range(4)), _shuffle(builder, b, d, range(4))
-            for k in range(2):
-                line = _shuffle(builder, ac, bd, [k, 4 + k, 2 + k, 6 + k])
-                builder.store(line, place(target, target_step, j + k, 0, four), align=8)
-        return context.get_dummy_value()
-
-    return types.none(POINTER, types.int64, POINTER, types.int64), generate

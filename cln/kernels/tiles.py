@@ -9,7 +9,8 @@ import numpy as np
 from numba import types
 
 from cln.kernels.compiler import Floats, inner, kernel, linked
-from cln.kernels.simd import LANES, POINTER, Pointer, at, fetch_line, load, rolled, spread, store, transpose_square
+from cln.kernels.shuffles import transpose_square
+from cln.kernels.simd import LANES, POINTER, Pointer, at, fetch_line, load, rolled, spread, store
 
 # An odd number of Lanes, so that the rows of a tile do not compete for the same cache sets.
 WIDTH = 128 + LANES

@@ -13,10 +13,9 @@ from cln.kernels.region import Region, confine, lift, reduce, span
 from cln.kernels.vectors import add_scaled, clear, copy, dot, norm, scale
 from cln.methods.aleco import ALECO, align_step
 from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
-from cln.methods.lbfgs import LBFGS, Memory, aim, new_memory, remember
+from cln.methods.lbfgs import LBFGS, Memory, aim, new_memory, remember, suitable_units
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
 from cln.methods.trial import Trial, accept, new_trial
-from cln.networks.objective import NetworkObjective
 
 _MOST_ATTEMPTS = 50
 
@@ -103,11 +102,9 @@ class _LBFGS(NamedTuple):
 
 def start_lbfgs(method: LBFGS, task: Task, knowledge: Knowledge, region: Region) -> Stepper:
     """The step of `method` within `region`."""
-    n, units, vectors = task.n_weights, task.units()[0], np.empty((3, region.room.shape[1]))
-    if isinstance(task.objective, NetworkObjective):  # as in the free method
-        units = np.where(task.objective.batch.penalty > 0.0, np.minimum(units, 1.0), units)
-    metric, units = (np.empty(0, np.int64), np.empty(0)) if (units == 1.0).all() else (_in_units(_Units(units)), units)
-    memory, last, length = new_memory(n, method.memory), np.zeros((2, n)), np.ones(1)
+    n, units, vectors = task.n_weights, suitable_units(task), np.empty((3, region.room.shape[1]))
+    metric = _in_units(_Units(units)) if len(units) else np.empty(0, np.int64)
+    memory, last, length = new_memory(n, method.memory, units[:0]), np.zeros((2, n)), np.ones(1)
     step = _lbfgs_step(_LBFGS(region, metric, units, memory, last, length, new_trial(n), vectors))
     return Stepper(step, {**memory.state, "last": last, "length": length})
 

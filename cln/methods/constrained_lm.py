@@ -16,9 +16,8 @@ from cln.kernels.region import LOOSE, PINNED, Region, confine, factor_pinned, is
 from cln.kernels.vectors import clear, dot, norm
 from cln.methods.aleco import ALECO
 from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
-from cln.methods.lm import PROPOSE, Damped, DampedMethod, accept_damped, damp, damping_range
+from cln.methods.lm import PROPOSE, Damped, DampedMethod, accept_damped, accept_if_kept, damp, damping_range
 from cln.methods.method import CONVERGED, DIVERGED, LOSS, RUNNING, STEP, Search, Stepper, Task
-from cln.methods.trial import attempt
 
 # The dense and the dual form differ only behind these and the metric, so that the step is compiled once for both.
 _MEASURE = Interface(types.UniTuple(types.float64, 2)())
@@ -175,8 +174,7 @@ def _signed_step(signed: _Signed, search: Search) -> int:
             promise = -dot(search.gradient, dw)
             if abs(promise) <= 1e-16 * loss and not changed:  # rounding would hide it
                 break
-            if promise > 0.0 and attempt(lm.trial, search, 1.0, dw) < loss - lm.schedule.sufficient * promise:
-                accept_damped(lm, search, damping, dw)
+            if accept_if_kept(lm, search, damping, dw, promise):
                 return RUNNING
         damping *= lm.schedule.increase
     return CONVERGED

@@ -28,11 +28,16 @@ class LBFGS(Method):
         self._whole("memory")
 
     def start(self, task: Task) -> Stepper:
-        n, units = task.n_weights, task.units()[0]
-        if isinstance(task.objective, NetworkObjective):  # a ridge stays as stiff however slight the data's pull
-            units = np.where(task.objective.batch.penalty > 0.0, np.minimum(units, 1.0), units)
-        memory = new_memory(n, self.memory, units)
+        n, memory = task.n_weights, new_memory(task.n_weights, self.memory, suitable_units(task))
         return Stepper(_step(_LBFGS(memory, np.empty(n), np.empty(n), new_trial(n))), memory.state)
+
+
+def suitable_units(task: Task) -> Floats:
+    """The unit to measure each weight in; empty if all are 1."""
+    units = task.units()[0]
+    if isinstance(task.objective, NetworkObjective):  # a ridge stays as stiff however slight the data's pull
+        units = np.where(task.objective.batch.penalty > 0.0, np.minimum(units, 1.0), units)
+    return np.empty(0) if (units == 1.0).all() else units
 
 
 class Memory(NamedTuple):
@@ -51,8 +56,7 @@ class Memory(NamedTuple):
         return {"pairs": self.pairs, "overlaps": self.overlaps, "stored": self.stored}
 
 
-def new_memory(n_weights: int, size: int, units: Floats | None = None) -> Memory:
-    units = np.empty(0) if units is None or (units == 1.0).all() else units
+def new_memory(n_weights: int, size: int, units: Floats) -> Memory:
     return Memory(np.zeros((size, 2, n_weights)), np.zeros(size), np.zeros(1, np.int64), np.empty(size), units)
 
 

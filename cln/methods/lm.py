@@ -30,8 +30,6 @@ from cln.methods.method import (
 from cln.methods.trial import Trial, accept, attempt, new_trial
 from cln.networks.objective import MOST_FOR_MATRIX, NetworkObjective, Problem
 
-MOST_WEIGHTS = MOST_FOR_MATRIX
-
 PROPOSE = Interface(types.none(MATRIX, VECTOR, VECTOR, VECTOR))
 """(L, whitened gradient, last step, dw): write a whitened step to dw. The damped matrix is L L'."""
 
@@ -185,6 +183,15 @@ def accept_damped(lm: Damped, search: Search, damping: float, dw: Floats) -> Non
 
 
 @inner(forceinline=True)
+def accept_if_kept(lm: Damped, search: Search, damping: float, dw: Floats, promise: float) -> bool:
+    """Take the step if the loss falls by enough of the `promise` of its slope."""
+    kept = promise > 0.0 and attempt(lm.trial, search, 1.0, dw) < search.record[LOSS] - lm.schedule.sufficient * promise
+    if kept:
+        accept_damped(lm, search, damping, dw)
+    return kept
+
+
+@inner(forceinline=True)
 def _aim(lm: Damped, low_rank: LowRank | None, gradient: Floats, damping: float, dw: Floats) -> bool:
     """Write the step for this damping, unless that is too little for a positive-definite matrix."""
     if low_rank is not None:
@@ -215,8 +222,7 @@ def _step(lm: Damped, search: Search) -> int:
             promise = -dot(search.gradient, dw)
             if abs(promise) <= 1e-16 * loss:  # rounding would hide it
                 break
-            if promise > 0.0 and attempt(lm.trial, search, 1.0, dw) < loss - lm.schedule.sufficient * promise:
-                accept_damped(lm, search, damping, dw)
+            if accept_if_kept(lm, search, damping, dw, promise):
                 return RUNNING
         damping *= lm.schedule.increase
     return CONVERGED

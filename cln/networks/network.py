@@ -39,12 +39,18 @@ class Network:
 
     def predict(self, X: ArrayLike, n_jobs: int | None = None) -> Floats:
         """The outputs, (patterns, outputs)."""
-        return self._infer(inference.predict, (), X, (self.architecture.n_outputs,), n_jobs)
+        inputs = checks.patterns("X", X, self.architecture.n_inputs)
+        return summed_outputs(self.architecture, self.weights[None], inputs, n_jobs)
 
     def input_jacobian(self, X: ArrayLike, n_jobs: int | None = None) -> Floats:
         """Each output's derivative by each input, (patterns, outputs, inputs)."""
-        shape = self.architecture.n_outputs, self.architecture.n_inputs
-        return self._infer(inference.input_jacobian, (self.architecture.compiled_to_inputs(),), X, shape, n_jobs)
+        architecture, net = self.architecture, self.architecture.compiled()
+        inputs = checks.patterns("X", X, net.n_inputs)
+        out = np.empty((len(inputs), architecture.n_outputs, net.n_inputs))
+        with threads(n_jobs, len(inputs) * pattern_cost(architecture) // 2) as team:
+            scratch = new_rows(team.size, inference.scratch_rows(net))
+            inference.input_jacobian(team, net, architecture.compiled_to_inputs(), self.weights, inputs, scratch, out)
+        return out
 
     def loss_and_gradient(
         self,
@@ -90,12 +96,13 @@ class Network:
     def from_tree(cls, tree: dict[str, Any]) -> "Network":
         return cls(Architecture.from_tree(tree["architecture"]), tree["weights"])
 
-    def _infer(self, kernel: Any, extra: tuple, X: ArrayLike, shape: tuple[int, ...], n_jobs: int | None) -> Floats:
-        inputs, net = checks.patterns("X", X, self.architecture.n_inputs), self.architecture.compiled()
-        out = np.empty((len(inputs), *shape))
-        with threads(n_jobs, len(inputs) * pattern_cost(self.architecture) // 2) as team:
-            kernel(team, net, *extra, self.weights, inputs, new_rows(team.size, inference.scratch_rows(net)), out)
-        return out
+
+def summed_outputs(architecture: Architecture, members: Floats, inputs: Floats, n_jobs: int | None) -> Floats:
+    """(patterns, outputs) on checked `inputs`, summed over the weights in `members` (networks, n_weights)."""
+    net, out = architecture.compiled(), np.empty((len(inputs), architecture.n_outputs))
+    with threads(n_jobs, len(inputs) * len(members) * pattern_cost(architecture) // 2) as team:
+        inference.predict(team, net, members, inputs, new_rows(team.size, inference.scratch_rows(net)), out)
+    return out
 
 
 def checked_network(name: str, value: object) -> Network:

@@ -29,7 +29,7 @@ def records(lines: Iterable[str], separator: str, model: Row) -> Iterator[tuple[
     for line in lines:
         number += 1
         if '"' in line:
-            is_whole = not spaced and is_simply_quoted(line)
+            is_whole = not spaced and bool(is_simply_quoted(line))
         else:
             line = " ".join(filter(None, line.replace("\t", " ").strip().split(" "))) + "\n" if spaced else line
             is_whole = line.count(separator) == width - 1

@@ -38,7 +38,10 @@ def measure() -> str:
         "`cln factor`, 3 x 3": (["factor", "product.csv"], "import numba"),
         "`cln study`, 100 trials": (["study", "study.toml", "--out", "out.h5"], "import numba, h5py"),
         "`cln merge`": (["merge", "runs.h5", "--out", "out.h5"], "import h5py"),
-        "`cln report --html`": (["report", "runs.h5", "--html", "out.html"], "import h5py, pandas, matplotlib.figure"),
+        "`cln report --html`": (
+            ["report", "runs.h5", "--html", "out.html"],
+            "import h5py, pandas, matplotlib.figure, scipy.special",
+        ),
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "study.toml").write_text(STUDY)

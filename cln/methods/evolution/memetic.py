@@ -14,7 +14,7 @@ from cln.methods.evolution.base import Evolutionary, count_units
 from cln.methods.evolution.genes import Ranges, draw_unit, ranges_for
 from cln.methods.evolution.refinement import Refinement, divide, multiply
 from cln.methods.evolution.selection import Wheel, new_wheel, prepare, select
-from cln.methods.lm import LM, MOST_WEIGHTS
+from cln.methods.lm import LM
 from cln.methods.method import (
     LOSS,
     MAX_ERROR,
@@ -27,7 +27,7 @@ from cln.methods.method import (
     Task,
     refresh,
 )
-from cln.networks.objective import Problem
+from cln.networks.objective import MOST_FOR_MATRIX, Problem
 
 _EPOCH_COST = 2e9  # multiply-adds: a fraction of a second, after which the clock and Ctrl-C get their turn
 _PROMISING = 1.5  # a child this close to the population's best is refined for longer
@@ -73,9 +73,9 @@ class Memetic(Evolutionary):
         self._number("unit_range", low=1.0, low_allowed=True)
 
     def check_size(self, problem: Problem) -> None:
-        if (n := problem.architecture.n_weights) > MOST_WEIGHTS:
+        if (n := problem.architecture.n_weights) > MOST_FOR_MATRIX:
             raise ValueError(
-                f'"{self.name}" refines by LM, so it takes at most {MOST_WEIGHTS:,} weights, not {n:,}: '
+                f'"{self.name}" refines by LM, so it takes at most {MOST_FOR_MATRIX:,} weights, not {n:,}: '
                 'use a smaller net, or method="lbfgs"'
             )
         super().check_size(problem)

@@ -1,0 +1,110 @@
+"""The losses on one tile, and their derivatives by the outputs' net inputs."""
+
+import math
+
+from numba import types
+
+from cln.kernels.compiler import Floats, inner, linked
+from cln.kernels.elementary import exp, log1p
+from cln.kernels.outputs import activate_outputs, couple, fill_slopes, squash
+from cln.kernels.shuffles import largest, total
+from cln.kernels.simd import (
+    LANES,
+    POINTER,
+    Lanes,
+    Pointer,
+    at_least,
+    fma,
+    if_less,
+    load,
+    rolled,
+    spread,
+    store,
+)
+from cln.kernels.tiles import WIDTH, row
+from cln.kernels.vectors import MATRIX
+
+_INT, _FLAG = types.int64, types.boolean
+
+_UNIT_SLOPE, _LOGISTIC_SLOPE, _STORED_SLOPE = range(3)
+
+
+@inner(forceinline=True)
+def _compare(
+    slope: int, outputs: Pointer, targets: Pointer, weights: Pointer, deltas: Pointer, count: int
+) -> tuple[Lanes, Lanes]:
+    """Write one output's weighted errors times their slopes. Return their weighted squares, and the largest."""
+    squares, worst = spread(0.0), spread(0.0)
+    for p in range(0, count, LANES):
+        rolled()
+        y = load(outputs, p)
+        error = y - load(targets, p)
+        pull = load(weights, p) * error
+        squares, worst = fma(pull, error, squares), at_least(abs(error), worst)
+        if slope != _UNIT_SLOPE:
+            pull *= fma(-y, y, y) if slope == _LOGISTIC_SLOPE else load(deltas, p)
+        store(deltas, p, pull)
+    return squares, worst
+
+
+@inner(forceinline=True)
+def _entropy(softmax: bool, sums: Pointer, targets: Pointer, weights: Pointer, count: int) -> Lanes:
+    """One output's weighted cross-entropy. For softmax, `_log_mass` has the rest."""
+    loss = spread(0.0)
+    for p in range(0, count, LANES):
+        rolled()
+        t, z = load(targets, p), load(sums, p)
+        term = -t * z if softmax else fma(-t, z, at_least(z, 0.0)) + log1p(exp(-abs(z)))
+        loss = fma(load(weights, p), term, loss)
+    return loss
+
+
+@linked(types.UniTuple(types.float64, 2)(MATRIX, _FLAG, _FLAG, POINTER, POINTER, POINTER, _INT))
+def measure_loss(
+    ranges: Floats, softmax: bool, cross_entropy: bool, targets: Pointer, scratch: Pointer, deltas: Pointer, count: int
+) -> tuple[float, float]:
+    """From the net inputs, return the loss and the largest error, and write the loss's derivatives, maybe over them.
+
+    The row of sample weights follows `targets`. The rows of outputs are used as scratch.
+    """
+    n_outputs = len(ranges)
+    outputs, weights = row(scratch, n_outputs), row(targets, n_outputs)
+    loss, worst = spread(0.0), spread(0.0)
+    if softmax:
+        activate_outputs(ranges, softmax, scratch, count)
+    for k in range(n_outputs):
+        low, high = ranges[k, 0], ranges[k, 1]
+        z, target, delta, linear = row(scratch, k), row(targets, k), row(deltas, k), low == -math.inf and high == -low
+        y = row(outputs, k) if softmax else z if linear else outputs  # one row, used again and again, stays in cache
+        if not (softmax or linear):
+            squash(low, high, z, y, count)
+        if cross_entropy:
+            loss += _entropy(softmax, z, target, weights, count)
+        if cross_entropy or linear:
+            squares, errors = _compare(_UNIT_SLOPE, y, target, weights, delta, count)
+        elif low == 0.0 and high == 1.0 and not softmax:
+            squares, errors = _compare(_LOGISTIC_SLOPE, y, target, weights, delta, count)
+        else:
+            fill_slopes(low, high, softmax, z, y, delta, count)
+            squares, errors = _compare(_STORED_SLOPE, y, target, weights, delta, count)
+        loss, worst = loss if cross_entropy else fma(0.5, squares, loss), at_least(errors, worst)
+    if softmax and cross_entropy:
+        loss += _log_mass(outputs, weights, n_outputs, count)
+    elif softmax:
+        couple(outputs, deltas, n_outputs, count)
+    return total(loss), largest(worst)
+
+
+@inner(forceinline=True)
+def _log_mass(outputs: Pointer, weights: Pointer, n_outputs: int, count: int) -> Lanes:
+    """The weighted log of softmax's denominator, as log1p(rest / top) so that a tiny loss keeps its digits."""
+    loss = spread(0.0)
+    for column in range(0, count, LANES):
+        top, rest = spread(0.0), spread(0.0)
+        for p in range(column, n_outputs * WIDTH, WIDTH):
+            rolled()
+            y = load(outputs, p)
+            rest += if_less(top, y, top, y)
+            top = at_least(y, top)
+        loss = fma(load(weights, column), log1p(rest / top), loss)
+    return loss
