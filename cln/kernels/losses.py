@@ -4,6 +4,7 @@ import math
 
 from numba import types
 
+from cln.kernels.activations import LOGISTIC, activate
 from cln.kernels.compiler import Floats, inner, linked
 from cln.kernels.elementary import exp, log1p
 from cln.kernels.outputs import activate_outputs, couple, fill_slopes, squash
@@ -27,6 +28,7 @@ from cln.kernels.vectors import MATRIX
 _INT, _FLAG = types.int64, types.boolean
 
 _UNIT_SLOPE, _LOGISTIC_SLOPE, _STORED_SLOPE = range(3)
+_GROUP = 8
 
 
 @inner(forceinline=True)
@@ -59,6 +61,17 @@ def _entropy(softmax: bool, sums: Pointer, targets: Pointer, weights: Pointer, c
     return loss
 
 
+@inner(forceinline=True)
+def _group_size(ranges: Floats, count: int) -> int:
+    """How many outputs to squash in one call. Starting the logistic function is a good part of a short row's cost."""
+    if len(ranges) < _GROUP or 2 * count > WIDTH:
+        return 1
+    for k in range(len(ranges)):
+        if ranges[k, 0] != 0.0 or ranges[k, 1] != 1.0:
+            return 1
+    return _GROUP
+
+
 @linked(types.UniTuple(types.float64, 2)(MATRIX, _FLAG, _FLAG, POINTER, POINTER, POINTER, _INT))
 def measure_loss(
     ranges: Floats, softmax: bool, cross_entropy: bool, targets: Pointer, scratch: Pointer, deltas: Pointer, count: int
@@ -70,13 +83,18 @@ def measure_loss(
     n_outputs = len(ranges)
     outputs, weights = row(scratch, n_outputs), row(targets, n_outputs)
     loss, worst = spread(0.0), spread(0.0)
+    group = 1 if softmax else _group_size(ranges, count)
     if softmax:
         activate_outputs(ranges, softmax, scratch, count)
     for k in range(n_outputs):
         low, high = ranges[k, 0], ranges[k, 1]
         z, target, delta, linear = row(scratch, k), row(targets, k), row(deltas, k), low == -math.inf and high == -low
-        y = row(outputs, k) if softmax else z if linear else outputs  # one row, used again and again, stays in cache
-        if not (softmax or linear):
+        y = (
+            row(outputs, k if softmax else k & (group - 1)) if not linear else z
+        )  # rows that are used again stay in cache
+        if group > 1 and k % _GROUP == 0:
+            activate(LOGISTIC, z, y, min(group, n_outputs - k), count)
+        elif group == 1 and not (softmax or linear):
             squash(low, high, z, y, count)
         if cross_entropy:
             loss += _entropy(softmax, z, target, weights, count)

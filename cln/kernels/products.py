@@ -137,7 +137,7 @@ def add_dots(left: Pointer, n_left: int, right: Pointer, n_right: int, out: Poin
         panel, height, j = row(left, first), min(PANEL, n_left - first), 0
         while j < n_right:
             rest, corner = n_right - j, at(out, first * step + j)
-            if rest >= 4 and rest != 5 and rest != 6 and rest != 9:
+            if rest >= 4 and rest != 6:
                 _dots_strip(4, panel, height, row(right, j), corner, step, count)
                 j += 4
             elif rest >= 3:

@@ -125,6 +125,8 @@ def test_derivatives_match_finite_differences(family, stage, data):
         cln.MLP([13, 29, 1]),
         cln.MLP([9, 11, 14, 5]),
         cln.MLP([2, 40, 13]),
+        cln.MLP([2, 3, 19], output="logistic"),
+        cln.MLP([2, 3, 9], output="logistic", output_range=(None, [1] * 8 + [0.5])),
         cln.MLP([5, 17, 18, 6], "gaussian", "softmax"),
         cln.MLP([5, 6], output="softmax"),
         cln.RBF(5, 17, 6, output="softmax"),
