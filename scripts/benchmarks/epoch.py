@@ -124,7 +124,7 @@ def _row(layers: list[int], n_patterns: int) -> list[Any]:
         _by_hand(np, _numpy_logistic, matrices, X, y),
     ]
     rounds = []
-    for _ in range(3):  # taking turns, so that a slow spell of the machine does not fall on one side
+    for _ in range(5):  # taking turns, so that a slow spell of the machine does not fall on one side
         with one_core():
             times = [seconds_each(work, budget=0.08, repeats=2) for work in works]
             budget = max(0.05, 20 * min(times))  # so that laying out the data, which the peers are spared, is small
@@ -133,12 +133,21 @@ def _row(layers: list[int], n_patterns: int) -> list[Any]:
     *layouts, pytorch, numpy, ours, limit, threaded = np.min(rounds, axis=0).tolist()
     peers = [min(layouts), pytorch, numpy]
     name = f"{'-'.join(map(str, layers))}, {n_patterns}"
-    return [name, *(1e6 * each for each in (*peers, ours)), min(peers) / ours, f"{limit / ours:.0%}", ours / threaded]
+    return [name, *(1e6 * each for each in (*peers, ours)), min(peers) / ours, min(peers) / limit, ours / threaded]
 
 
 def measure() -> str:
     rows, others = ([_row(*net) for net in nets] for nets in (NETS, UNTUNED_NETS))
-    header = ["net, patterns", "JAX", "PyTorch", "NumPy", "cln", "lead", "of the limit", "gain from default threads"]
+    header = [
+        "net, patterns",
+        "JAX",
+        "PyTorch",
+        "NumPy",
+        "cln",
+        "lead",
+        "lead at the limit",
+        "gain from default threads",
+    ]
     return f"""
 ## An epoch
 
@@ -146,10 +155,10 @@ Microseconds for one epoch on a logistic net, in float64 on one core. cln's time
 `cln.train(method="aleco")` call over its epochs. The peers take a plain gradient step: JAX in a jitted loop, in the
 faster of two data layouts; PyTorch and NumPy with backpropagation written out in place. The lead is over the
 fastest peer. The limit is the matrix products at this core's best BLAS rate, plus the logistic function at cln's own
-rate in cache, and nothing else.
+rate in cache, and nothing else: no loss, slopes, update or waiting for memory.
 
 {table(header, rows + others)}
 
-The lead over the first six is {statistics.geometric_mean(row[5] for row in rows):.2f}x in geometric mean. The kernels
-were not tuned on the last four.
+The lead over the first six is {statistics.geometric_mean(row[5] for row in rows):.2f}x in geometric mean. The last four
+are odd shapes. On 200-37-1 nearly all the work is two products, which JAX also does at close to the processor's rate.
 """

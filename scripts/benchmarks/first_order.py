@@ -91,7 +91,7 @@ def measure() -> str:
     with one_core():
         columns = [_costs(*case) for case in cases.values()]
         online = [_online_row([11, 11, 1], task.X, task.y), _online_row([64, 8, 64], encoder.X, encoder.y)]
-        for layers, n in ([7, 31, 3], 503), ([19, 53, 29, 2], 20011):
+        for layers, n in ([4, 4, 1], 160), ([7, 31, 3], 503), ([19, 53, 29, 2], 20011):
             online.append(_online_row(layers, rng.random((n, layers[0])), rng.random((n, layers[-1]))))
     rows = zip(["a bare pass, µs", *(f"`{method}`" for method in METHODS)], *columns, strict=True)
     return f"""
@@ -105,7 +105,8 @@ an eigenproblem of the inputs' order for each cluster.
 {table(["net, patterns", *cases], rows)}
 
 Microseconds for an epoch of `momentum-online`, beside FANN's incremental training in double precision. cln's epoch
-also shuffles the patterns and measures the final loss.
+also shuffles the patterns and measures the final loss. Each pattern must wait for the update before it, so on the
+smallest nets both mostly wait for one chain of dependent instructions, which SIMD cannot shorten.
 
 {table(["net, patterns", "FANN", "cln", "lead"], online)}
 """
