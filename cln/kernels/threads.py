@@ -108,9 +108,14 @@ _pool = _Pool()
 def threads(n_jobs: int | None, cost: float) -> AbstractContextManager[Team]:
     """A team for parallel regions of `cost` multiply-adds each: as many threads as are allowed and worth waking."""
     size = int(cost // WORTH_A_THREAD)
-    if size > 1 or n_jobs is not None:
+    if size > 1 or n_jobs not in (None, 1):
         size = min(size, allowed_threads(n_jobs))
-    return _pooled(size) if size > 1 else nullcontext(team_of(1))
+    return _pooled(size) if size > 1 else _alone()
+
+
+@functools.cache
+def _alone() -> AbstractContextManager[Team]:
+    return nullcontext(team_of(1))
 
 
 @contextmanager
