@@ -16,7 +16,7 @@ def _row(units: int) -> list[object]:
     works = [
         lambda: cln.canonical(a),
         lambda: cln.equivalent(a, twin, tol=1e-9),
-        lambda: np.lexsort(first.T),
+        lambda: first[np.argsort(first[:, 1])],
         lambda: cln.align(a, b),
         lambda: linear_sum_assignment(np.minimum(cdist(first, second), cdist(first, -second))),
     ]
