@@ -61,7 +61,7 @@ class OwnCondition(Constraint):
         nearby = weights + rng.uniform(-0.01, 0.01, len(weights)) * np.maximum(np.abs(weights), 0.01)
         values, jacobian = self.at(nearby, len(values))
         directions = rng.uniform(-1.0, 1.0, (4, len(weights))) * size
-        for condition in np.nonzero([self._disagrees(nearby, values, jacobian, each) for each in directions])[1]:
+        for condition in np.argwhere([self._disagrees(nearby, values, jacobian, each) for each in directions])[:, 1]:
             axes = (size[i] * np.eye(1, len(size), i)[0] for i in range(len(size)))
             found = np.array([self._difference(nearby, len(values), axis, _GAPS[0])[condition] for axis in axes])
             worst = int(np.argmax(np.abs(found - jacobian[condition] * size)))

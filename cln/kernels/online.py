@@ -107,7 +107,7 @@ class _Sideways(NamedTuple):
 
 
 def fits_across_units(net: Net) -> bool:
-    return not net.softmax and (net.ranges == net.ranges[0]).all() and net.blocks[:, UNITS].max() <= WIDTH
+    return bool(not net.softmax and (net.ranges == net.ranges[0]).all() and net.blocks[:, UNITS].max() <= WIDTH)
 
 
 def across_units(batch: Batch, inertia: Inertia, activation: int) -> Closure:

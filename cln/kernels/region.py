@@ -60,7 +60,7 @@ REGION = types.NamedTuple(
 def new_region(limits: Floats, conditions: Closure, gains: Floats) -> Region:
     """For `limits` (2, weights), and a closure of CONDITIONS with `gains` (conditions,)."""
     n, n_conditions = limits.shape[1], len(gains)
-    n_stops = min(_MOST_STOPS, np.isfinite(limits).any(axis=0).sum())
+    n_stops = min(_MOST_STOPS, int(np.isfinite(limits).any(axis=0).sum()))
     values, jacobians, held = np.empty((2, n_conditions)), np.empty((2, n_conditions, n)), np.zeros(n, np.int64)
     basis, room = np.empty((n_conditions + n_stops, n + n_conditions)), np.empty((4, n + n_conditions))
     rank, slacks = np.zeros(1, np.int64), np.empty(n_conditions)

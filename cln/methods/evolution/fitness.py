@@ -42,7 +42,7 @@ def new_fitness(
         midpoint=midpoint,
         ridges=np.concatenate([hidden[0], outputs[:, 1]]),
         penalties=np.empty(n_slots),
-        values=new_rows(max(planes.max() + 1, team.size if planes[0] == UNCACHED else 0), n_slots),
+        values=new_rows(max(int(planes.max()) + 1, team.size if planes[0] == UNCACHED else 0), n_slots),
         planes=planes,
         warm=np.zeros(1, bool),
         listed=np.empty(n_slots, bool),
