@@ -23,7 +23,7 @@ def records(lines: Iterable[str], separator: str, model: Row) -> Iterator[tuple[
     Only empty cells beyond the last one that it fills may be absent or extra.
     """
     width, fewest = len(model.cells), max(j + 1 for j, cell in enumerate(model.cells) if cell)
-    lines, number, filler, spaced = iter(lines), model.last_line, f' \t\n"{separator}', separator == SPACES
+    lines, number, filler, spaced = iter(lines), model.last_line, f' \t\n\xa0"{separator}', separator == SPACES
     cell = f'(?:"[^"\n]*+"|[^"\n{re.escape(separator)}]*+)'
     is_simply_quoted = re.compile(f"{cell}(?:{re.escape(separator)}{cell}){{{width - 1}}}\n").fullmatch
     for line in lines:

@@ -38,7 +38,7 @@ SAME_TABLE = {
     "thousands": CLEAN.replace("1250.25", '"1,250.25"'),
     "thousands with spaces": CLEAN.replace(",", ";").replace(".", ",").replace("1250", "1\u00a0250"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
-    "empty rows": CLEAN.replace("\n", "\n\n  \n,,\n"),
+    "empty rows": CLEAN.replace("\n", "\n\n  \n,,\n\u00a0,,\n"),
     "empty columns": CLEAN.replace("\n", ",,\n"),
     "title": "Results, all of them\n\n" + CLEAN,
     "padded title": "Results,,\n,,\n" + CLEAN,
