@@ -121,10 +121,12 @@ class Method(ABC):
         return ()
 
     def to_tree(self) -> dict[str, Any]:
+        """What `cln.save` writes."""
         return {"name": self.name, **dataclasses.asdict(self)}  # type: ignore[call-overload]
 
     @staticmethod
     def from_tree(tree: dict[str, Any]) -> "Method":
+        """The inverse of `to_tree`."""
         settings = {
             name: tuple(value.tolist()) if isinstance(value, np.ndarray) else value for name, value in tree.items()
         }

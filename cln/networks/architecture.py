@@ -50,7 +50,8 @@ class Architecture(ABC):
         Architecture.KINDS[cls.__name__] = cls
 
     @abstractmethod
-    def plan(self) -> Plan: ...
+    def plan(self) -> Plan:
+        """Its kernels, and the layout of its weights and scratch."""
 
     @abstractmethod
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
@@ -85,9 +86,11 @@ class Architecture(ABC):
         return high - low <= WIDEST_LOGISTIC
 
     def compiled(self) -> Net:
+        """The form that kernels take."""
         return self._prepared.net
 
     def compiled_to_inputs(self) -> Closure:
+        """A closure of INPUT_SWEEP, compiled only if it is asked for."""
         return self._prepared.to_inputs
 
     @functools.cached_property
@@ -99,6 +102,7 @@ class Architecture(ABC):
         return {name: value for name, value in vars(self).items() if name != "_prepared"}
 
     def to_tree(self) -> dict[str, Any]:
+        """What `cln.save` writes."""
         tree = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
         if self.output_range is not None:
             tree["output_range"] = _range_matrix(self.output_range, self.n_outputs).T
@@ -106,6 +110,7 @@ class Architecture(ABC):
 
     @staticmethod
     def from_tree(tree: dict[str, Any]) -> "Architecture":
+        """The inverse of `to_tree`."""
         kind = Architecture.KINDS[checks.choice("the architecture", tree["kind"], Architecture.KINDS)]
         return kind(**{name: value for name, value in tree.items() if name != "kind"})
 

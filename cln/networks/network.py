@@ -90,10 +90,12 @@ class Network:
         return np.where(np.tri(len(matrix), dtype=bool), matrix, matrix.T)
 
     def to_tree(self) -> dict[str, Any]:
+        """What `cln.save` writes."""
         return {"architecture": self.architecture.to_tree(), "weights": self.weights}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Network":
+        """The inverse of `to_tree`."""
         return cls(Architecture.from_tree(tree["architecture"]), tree["weights"])
 
 

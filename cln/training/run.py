@@ -100,12 +100,14 @@ class Run:
         )
 
     def to_tree(self) -> dict[str, Any]:
+        """What `cln.save` writes."""
         tree = {each.name: getattr(self, each.name) for each in dataclasses.fields(self)}
         outcomes = {str(index): each._asdict() for index, each in enumerate(self.constraints)}
         return tree | {"network": self.network.to_tree(), "method": self.method.to_tree(), "constraints": outcomes}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Run":
+        """The inverse of `to_tree`."""
         from cln.constraints import Outcome
 
         values = {each.name: tree[each.name] for each in dataclasses.fields(cls)}
