@@ -28,7 +28,7 @@ from cln.kernels.vectors import MATRIX
 _INT, _FLAG = types.int64, types.boolean
 
 _UNIT_SLOPE, _LOGISTIC_SLOPE, _STORED_SLOPE = range(3)
-_GROUP = 8
+_GROUP = 8  # a power of two
 
 
 @inner(forceinline=True)
@@ -89,9 +89,7 @@ def measure_loss(
     for k in range(n_outputs):
         low, high = ranges[k, 0], ranges[k, 1]
         z, target, delta, linear = row(scratch, k), row(targets, k), row(deltas, k), low == -math.inf and high == -low
-        y = (
-            row(outputs, k if softmax else k & (group - 1)) if not linear else z
-        )  # rows that are used again stay in cache
+        y = z if linear else row(outputs, k if softmax else k & (group - 1))  # reused rows stay in cache
         if group > 1 and k % _GROUP == 0:
             activate(LOGISTIC, z, y, min(group, n_outputs - k), count)
         elif group == 1 and not (softmax or linear):
