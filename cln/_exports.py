@@ -2,7 +2,6 @@
 
 import ast
 import importlib
-import inspect
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -10,8 +9,9 @@ from typing import Any
 
 def lazily(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
     """A package's `__getattr__`, `__dir__` and `__all__`, for the imports under its `if TYPE_CHECKING`."""
-    module = sys.modules[package]
-    (block,) = (node for node in ast.parse(inspect.getsource(module)).body if isinstance(node, ast.If))
+    module: Any = sys.modules[package]
+    source = module.__spec__.loader.get_source(package)
+    (block,) = (node for node in ast.parse(source).body if isinstance(node, ast.If))
     imports = (node for node in block.body if isinstance(node, ast.ImportFrom))
     homes = {alias.name: str(node.module) for node in imports for alias in node.names}
 

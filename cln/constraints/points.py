@@ -21,6 +21,7 @@ from cln.kernels.tiles import new_rows
 from cln.networks import checks
 from cln.networks.architecture import Architecture, location_and_scale
 from cln.networks.objective import Problem
+from cln.storage.names import counted
 
 MOST_POINTS = 500
 
@@ -46,7 +47,7 @@ class AtPoints(Equality):
     def _arguments(self) -> list[str]:
         shape = _shape(self.X)
         count = max(math.prod(_shape(self.wanted)), shape[0] if len(shape) == 2 else 1)
-        return [f"{count} point{'s' * (count != 1)}", *super()._arguments()]
+        return [counted(count, "point"), *super()._arguments()]
 
     @property
     def wanted(self) -> Any:

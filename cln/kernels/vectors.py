@@ -38,6 +38,20 @@ def copy(out: Floats, a: Floats) -> None:
 
 
 @inner
+def multiply(out: Floats, a: Floats, b: Floats) -> None:
+    """out = a * b"""
+    for i in range(len(out)):
+        out[i] = a[i] * b[i]
+
+
+@inner
+def divide(out: Floats, a: Floats, b: Floats) -> None:
+    """out = a / b"""
+    for i in range(len(out)):
+        out[i] = a[i] / b[i]
+
+
+@inner
 def clear(out: Floats) -> None:
     for i in range(len(out)):
         out[i] = 0.0

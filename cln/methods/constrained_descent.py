@@ -10,7 +10,7 @@ from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, inner
 from cln.kernels.metrics import METRIC
 from cln.kernels.region import Region, confine, lift, reduce, span
-from cln.kernels.vectors import add_scaled, clear, copy, dot, norm, scale
+from cln.kernels.vectors import add_scaled, clear, copy, divide, dot, multiply, norm, scale
 from cln.methods.aleco import ALECO, align_step
 from cln.methods.constrained_moves import Wishes, attempt_within, consult, grant, new_wishes
 from cln.methods.lbfgs import LBFGS, Memory, aim, new_memory, remember, suitable_units
@@ -82,8 +82,7 @@ class _Units(NamedTuple):
 
 @METRIC.implement
 def _in_units(metric: _Units, vector: Floats, is_gradient: bool) -> None:
-    for i in range(len(vector)):
-        vector[i] *= metric.units[i]
+    multiply(vector, vector, metric.units)
 
 
 class _LBFGS(NamedTuple):
@@ -132,15 +131,13 @@ def _lbfgs_step(lbfgs: _LBFGS, search: Search) -> int:
             promise = -dot(reduced, dw)
             if not promise > 1e-16 * loss:  # rounding would hide it
                 break
-            for i in range(len(units)):
-                step[i] = dw[i] * units[i]
+            multiply(step[: len(units)], dw, units)
             share = (loss - attempt_within(region, metric, trial, search, step)) / promise
             if share > 1e-4:
                 lbfgs.length[0] = 4.0 * length if share > 0.95 and attempts == 0 else 1.0
                 copy(last[1], reduced)
                 _advance(trial, search, moved)
-                for i in range(len(units)):
-                    moved[i] /= units[i]
+                divide(moved[: len(units)], moved, units)
                 return RUNNING
             scale(dw, 0.5 / (1.0 - share) if share > -4.0 else 0.1)  # the least of the parabola
             span(region, metric, 0, 0.0)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from cln.kernels.compiler import Floats, Integers, inner
-from cln.kernels.vectors import add_scaled, copy, dot, normalise, scale
+from cln.kernels.vectors import add_scaled, copy, dot, multiply, normalise, scale
 from cln.methods.line_search import search_line
 from cln.methods.method import CONVERGED, DIVERGED, RUNNING, STEP, Method, Search, Stepper, Task
 from cln.methods.trial import Trial, accept, new_trial
@@ -72,12 +72,6 @@ def remember(memory: Memory, move: Floats, change: Floats) -> None:
 
 
 @inner
-def _multiply(vector: Floats, units: Floats) -> None:
-    for i in range(len(units)):
-        vector[i] *= units[i]
-
-
-@inner
 def aim(memory: Memory, gradient: Floats, direction: Floats) -> None:
     """The two-loop recursion. With no memory, a unit step downhill."""
     pairs, overlaps, _, shares, units = memory
@@ -85,9 +79,9 @@ def aim(memory: Memory, gradient: Floats, direction: Floats) -> None:
     copy(direction, gradient)
     scale(direction, -1.0)
     if stored == 0:
-        _multiply(direction, units)
+        multiply(direction[: len(units)], direction, units)
         normalise(direction)
-        _multiply(direction, units)
+        multiply(direction[: len(units)], direction, units)
         return
     oldest, newest = max(0, stored - size), (stored - 1) % size
     for age in range(stored - 1, oldest - 1, -1):

@@ -12,7 +12,7 @@ from cln.kernels.compiler import Floats
 from cln.kernels.gauss_newton import curvature_of
 from cln.kernels.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, gradient_pass, single_pass
 from cln.kernels.threads import WORTH_A_THREAD, Team, threads
-from cln.kernels.tiles import WIDTH, as_tiles, new_rows
+from cln.kernels.tiles import as_tiles, count_tiles, new_rows
 from cln.networks import checks
 from cln.networks.architecture import Architecture, unusual
 
@@ -86,7 +86,7 @@ class Problem:
 
     def new_sums(self) -> Floats:
         """`GradientPass.sums`. The parts are a power of two in number, which shares out evenly among most teams."""
-        most = min(_MOST_PARTS, -(-len(self.X) // WIDTH), self.pass_cost // WORTH_A_THREAD)
+        most = min(_MOST_PARTS, count_tiles.py_func(len(self.X)), self.pass_cost // WORTH_A_THREAD)
         n_parts = 1 << (most.bit_length() - 1) if most > 1 else 0
         return np.empty((n_parts, SUMS_BEFORE_GRADIENT + self.architecture.n_weights))
 

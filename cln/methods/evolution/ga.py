@@ -10,7 +10,7 @@ from cln.kernels.activations import ACTIVATIONS
 from cln.kernels.population import Population, score
 from cln.kernels.random import new_stream
 from cln.kernels.threads import WORTH_A_THREAD
-from cln.kernels.tiles import WIDTH
+from cln.kernels.tiles import count_tiles
 from cln.methods.evolution.base import Evolutionary, count_units
 from cln.methods.evolution.fitness import new_fitness, new_population
 from cln.methods.evolution.generation import COLUMNS, Breeding, Evolution, Room, next_generation
@@ -95,7 +95,7 @@ class GA(Evolutionary):
         architecture = self._architecture(problem)
         # For each pattern, a child adds up its units for each output, and computes one new unit.
         per_net = architecture.n_outputs * (2 * count_units(architecture) + 20) + 3 * architecture.n_inputs + 25
-        n_tiles = math.ceil(len(problem.X) / WIDTH)  # a thread takes whole tiles
+        n_tiles = count_tiles.py_func(len(problem.X))  # a thread takes whole tiles
         return min(self.population * len(problem.X) * per_net, n_tiles * WORTH_A_THREAD)
 
     def start(self, task: Task) -> Stepper:

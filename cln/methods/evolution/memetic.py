@@ -9,10 +9,10 @@ import numpy as np
 from cln.kernels.closures import Closure
 from cln.kernels.compiler import Floats, Integers, inner
 from cln.kernels.random import Stream, below, new_stream, uniform
-from cln.kernels.vectors import copy
+from cln.kernels.vectors import copy, divide, multiply
 from cln.methods.evolution.base import Evolutionary, count_units
 from cln.methods.evolution.genes import Ranges, draw_unit, ranges_for
-from cln.methods.evolution.refinement import Refinement, divide, multiply
+from cln.methods.evolution.refinement import Refinement
 from cln.methods.evolution.selection import Wheel, new_wheel, prepare, select
 from cln.methods.lm import LM
 from cln.methods.method import (

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from cln.kernels.closures import Closure
-from cln.kernels.compiler import Floats, inner
+from cln.kernels.compiler import Floats
 from cln.kernels.objective import CURVATURE, EVALUATE
 from cln.kernels.projection import PROJECT, Projection, solve_outputs
 from cln.kernels.tiles import new_rows
+from cln.kernels.vectors import divide, multiply
 from cln.methods.evolution.genes import Ranges
 from cln.networks.mlp import MLP
 from cln.networks.objective import NetworkObjective
@@ -47,20 +48,6 @@ class Refinement:
             project = solve_outputs(Projection(batch, *room))
         scaled = _Scaled(objective.evaluate, objective.curvature, project, self.units, np.empty_like(self.units))
         self.evaluate, self.curvature = _evaluate(scaled), _curvature(scaled)
-
-
-@inner
-def multiply(out: Floats, a: Floats, b: Floats) -> None:
-    """out = a * b"""
-    for i in range(len(out)):
-        out[i] = a[i] * b[i]
-
-
-@inner
-def divide(out: Floats, a: Floats, b: Floats) -> None:
-    """out = a / b"""
-    for i in range(len(out)):
-        out[i] = a[i] / b[i]
 
 
 @EVALUATE.implement
