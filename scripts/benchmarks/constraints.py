@@ -149,6 +149,21 @@ def _points_table() -> str:
     return table(["conditions", "solver", "seconds", "lead over SLSQP", "loss over SLSQP's", "violation"], rows)
 
 
+def _many_points_table() -> str:
+    rng, mlp, rows = np.random.default_rng(7), cln.MLP([5, 97, 1]), []
+    inputs = rng.uniform(-1, 1, (5202, 5))
+    values = np.sin(inputs @ np.arange(1.0, 6.0) / 3)
+    X, y, points = inputs[199:], values[199:] + 0.1 * rng.standard_normal(5003), inputs[:199]
+    slopes = np.cos(points @ np.arange(1.0, 6.0) / 3) / 3
+    for name, known in ("`Through`", cln.Through(points, values[:199])), ("`Slope`", cln.Slope(points, 0, slopes)):
+        for method, epochs in ("lm", 30), ("lbfgs", 200):
+            free = partial(cln.train, mlp, X, y, method, ridge=0.01, max_epochs=epochs, n_jobs=1)
+            run = free(constraints=[known])
+            seconds = best_seconds(partial(free, constraints=[known]), 1), best_seconds(free, 1)
+            rows.append([name, f"`{method}`", run.epochs, *seconds, f"{run.constraints[0].violation:.0e}"])
+    return table(["conditions", "method", "epochs", "seconds", "free fit", "violation"], rows)
+
+
 def _monotone_table() -> str:
     rows = []
     for name, directions in TABLES.items():
@@ -181,6 +196,11 @@ final loss, or after 1000 epochs. Figures are medians over {len(SEEDS)} problems
 in brackets.
 
 {_points_table()}
+
+Ten times the size: 199 conditions on 5-97-1 with 5,003 patterns, beside a free fit allowed as many epochs, which is the
+limit.
+
+{_many_points_table()}
 
 The time of a monotone fit over that of a free one, with 50 hidden units. `Regressor` chooses its own number of epochs,
 which moves its ratio either way.

@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 
@@ -43,6 +44,11 @@ def _torch_steps(net: cln.Network, X: np.ndarray, y: np.ndarray, solver: str) ->
         module.training_step(inputs, targets)
 
 
+def _step_seconds(net: cln.Network, X: np.ndarray, y: np.ndarray, method: str) -> float:
+    train = partial(cln.train, net, X, y, method, max_epochs=STEPS, n_jobs=1)
+    return best_seconds(train, 2) / train().epochs
+
+
 def _row(layers: list[int], X: np.ndarray, y: np.ndarray) -> list[object]:
     import torch
 
@@ -52,6 +58,7 @@ def _row(layers: list[int], X: np.ndarray, y: np.ndarray) -> list[object]:
         torch.set_num_threads(1)
         peer = min(best_seconds(lambda: _torch_steps(net, X, y, solver), 2) for solver in ("cholesky", "solve"))  # noqa: B023
         ours = best_seconds(lambda: cln.train(net, X, y, max_epochs=STEPS, n_jobs=1))
+        others = [_step_seconds(net, X, y, method) for method in ("lmam", "olmam")]
     threaded = best_seconds(lambda: cln.train(net, X, y, max_epochs=STEPS))
     return [
         f"{'-'.join(map(str, layers))}, {len(X)}",
@@ -59,6 +66,7 @@ def _row(layers: list[int], X: np.ndarray, y: np.ndarray) -> list[object]:
         1e3 * ours / STEPS,
         peer / ours,
         ours / threaded,
+        *(1e3 * each for each in others),
     ]
 
 
@@ -71,13 +79,17 @@ def measure() -> str:
         X = rng.normal(size=(n, layers[0]))
         rows.append(_row(layers, X, np.sin(X @ rng.normal(size=(layers[0], layers[-1])))))
     memory = float(subprocess.run([sys.executable, "-c", _MEMORY], capture_output=True, check=True).stdout)
+    header = ["net, patterns", "torch-levenberg-marquardt", "cln", "lead", "gain from default threads"]
+    header += ["`lmam`", "`olmam`"]
     return f"""
 ## A Levenberg-Marquardt step
 
 Milliseconds a step, over {STEPS} steps from the same weights, in float64 on one core. The first two rows are the
 standardised concrete data, and the rest are generated. The peer uses the faster of its Cholesky and LU solvers.
+`lmam` and `olmam` have no peer. They always factor the matrix of weights by weights, which `lm` avoids with few
+patterns: use `lm` there.
 
-{table(["net, patterns", "torch-levenberg-marquardt", "cln", "lead", "gain from default threads"], rows)}
+{table(header, rows)}
 
 With a million patterns on 8-50-1, peak memory above the idle process is {memory:.2f}x the data's size,
 the data included.

@@ -7,6 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+from scipy.signal import convolve2d
+
 from scripts.benchmarks._timing import best_seconds
 from scripts.pages import public_data, table
 
@@ -26,6 +29,23 @@ def _seconds(folder: str, *arguments: object, repeats: int = 2, **environment: s
     started = time.perf_counter()
     call()
     return time.perf_counter() - started
+
+
+def _large_rows(folder: str, concrete: Path) -> list[list[object]]:
+    header, *lines = concrete.read_text().splitlines()
+    Path(folder, "long.csv").write_text("\n".join([header, *lines * 1000]))
+    Path(folder, "long.toml").write_text(STUDY.replace("100", "10000"))
+    np.savetxt(Path(folder, "large.csv"), convolve2d(*np.random.default_rng(0).normal(size=(2, 11, 11))), delimiter=",")
+    kin8nm = public_data("tables/kin8nm.csv").resolve()
+    commands = {
+        "`cln fit`, kin8nm (8,192 rows)": ["fit", kin8nm, "--target", "y", "--out", "out.h5"],
+        "`cln predict`, 1,030,000 rows": ["predict", "model.h5", "long.csv", "--out", "out.csv"],
+        "`cln factor`, 21 x 21": ["factor", "large.csv"],
+        "`cln study`, 10,000 trials": ["study", "long.toml", "--out", "long.h5"],
+        "`cln merge` of those": ["merge", "long.h5", "--out", "out.h5"],
+        "`cln report --html` of those": ["report", "long.h5", "--html", "out.html"],
+    }
+    return [[name, _seconds(folder, "-m", "cln", *arguments, repeats=0)] for name, arguments in commands.items()]
 
 
 def measure() -> str:
@@ -51,6 +71,7 @@ def measure() -> str:
             _seconds(folder, "-m", "cln", *fit, "model.h5", repeats=0, NUMBA_CACHE_DIR=folder) for _ in range(2)
         )
         numba, tiny = (_seconds(folder, "-c", code, repeats=5) for code in ("import numba", TINY))
+        large = _large_rows(folder, concrete)
         rows = [
             [name, _seconds(folder, "-m", "cln", *arguments), _seconds(folder, "-c", imports)]
             for name, (arguments, imports) in commands.items()
@@ -63,4 +84,8 @@ cln and train a tiny net, which is {tiny / numba:.1f}x `import numba`.
 Each command in seconds, beside a process that only loads its libraries:
 
 {table(["command", "seconds", "libraries alone"], rows)}
+
+The same on larger inputs, timed once:
+
+{table(["command", "seconds"], large)}
 """
