@@ -14,8 +14,8 @@ _KINDS = {
     "classifier": "cln.estimators:Classifier",
 }
 _PREDICTORS = {
-    "regressor": "cln.estimators.fitted:FittedRegressor",
-    "classifier": "cln.estimators.fitted:FittedClassifier",
+    "regressor": "cln.estimators.fitted_regressor:FittedRegressor",
+    "classifier": "cln.estimators.fitted_classifier:FittedClassifier",
 }
 
 

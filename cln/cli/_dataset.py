@@ -11,14 +11,14 @@ import pandas as pd
 from cln._text import counted, listed
 from cln.cli._identifiers import are_integers, judge, words
 from cln.cli._reading import reading_options
-from cln.tables.cells import BOOLEANS, DATE
+from cln.cli._splitting import Split, find_split, is_date
+from cln.tables.cells import BOOLEANS
 from cln.tables.files import read_table
 from cln.tables.names import find_columns, fold
 
 logger = logging.getLogger("cln")
 
 _CLASSES = re.compile(r"(^| )(class|label|category|type|species|digit)$")
-_ROWS_TO_TELL = 10
 
 
 class Dataset(NamedTuple):
@@ -27,6 +27,7 @@ class Dataset(NamedTuple):
     classify: bool
     targets: list[str]
     task: str
+    split: Split
 
 
 def read_dataset(args: argparse.Namespace) -> Dataset:
@@ -35,34 +36,41 @@ def read_dataset(args: argparse.Namespace) -> Dataset:
     where = f"{args.table}, less any ignored columns," if args.ignore else args.table
     targets = list(dict.fromkeys(find_columns(args.target, names, where)))
     wanted = find_columns([*args.keep, *args.increasing, *args.decreasing], names, where)
-    table = _with_targets(table, targets, args.table)
+    group, time = (name and find_columns([name], names, where)[0] for name in (args.group, args.time))
+    if {group, time} & set(targets):
+        raise ValueError("--group and --time cannot name a target")
+    table = _with_targets(_without_codes(table, targets, args.missing), targets, args.table).rename_axis("line")
+    split = find_split(table.drop(columns=targets), group, time, set(wanted))
+    table = table.drop(columns=[name for name in split.columns if name not in wanted])
     y, classify, task = _targets(table[targets], args.task, fold(targets[0]) in map(fold, args.text))
     X = _inputs(table, targets, set(wanted), has_header=args.header_line != 0)
     if X.columns.empty:
         raise ValueError(f"{args.table} has no column to learn {listed(map(repr, targets))} from")
-    return Dataset(X, y, classify, targets, task)
+    return Dataset(X, y, classify, targets, task, split)
+
+
+def _without_codes(table: pd.DataFrame, targets: list[str], codes: list[float]) -> pd.DataFrame:
+    """In the targets. The model reads them as missing in its inputs, also when it predicts."""
+    for code in codes:
+        count = int((table.select_dtypes(float) == code).sum().sum())
+        logger.info("Taking %.10g as missing, in %s", code, counted(count, "cell"))
+    return table.assign(**{name: table[name].mask(table[name].isin(codes)) for name in targets}) if codes else table
 
 
 def _with_targets(table: pd.DataFrame, targets: list[str], path: str) -> pd.DataFrame:
     missing = table[targets].isna()
-    lacking = missing.any(axis=1)
-    if lacking.all():
-        each = "each of " if len(targets) > 1 else ""
-        raise ValueError(f"{path}: no row has a value of {each}{listed(map(repr, targets))}")
+    absent = [name for name in targets if missing[name].all()]
+    if absent:
+        raise ValueError(f"{path}: no row has a value of {listed(map(repr, absent))}")
     empty = missing.all(axis=1)
     if empty.any():
         lines = table.index[empty]
         hint = "" if table[targets[0]].dtype.kind == "f" else " (if NA is a label, --text keeps it)"
         logger.warning("Leaving out %s with no target, at line %s%s", counted(len(lines), "row"), listed(lines), hint)
-    partial = lacking & ~empty
-    if partial.any():
-        logger.warning(
-            "Leaving out %s with only some of the targets (lacking %s), at line %s: to use them, fit each target alone",
-            counted(partial.sum(), "row"),
-            " or ".join(repr(name) for name in targets if missing[name][partial].any()),
-            listed(table.index[partial]),
-        )
-    return table[~lacking]
+    n_partial = int((missing.any(axis=1) & ~empty).sum())
+    if n_partial:
+        logger.info("Using %s with only some of the targets, for those", counted(n_partial, "row"))
+    return table[~empty]
 
 
 def _targets(y: pd.DataFrame, task: str | None, as_written: bool) -> tuple[Any, bool, str]:
@@ -123,6 +131,6 @@ def _why_useless(column: pd.Series) -> str | None:
     values = column.dropna()
     if values.empty:
         return "it is empty"
-    if values.dtype.kind != "f" and all(map(DATE.fullmatch, values.iloc[:_ROWS_TO_TELL])):
+    if is_date(values):
         return "it holds dates, which must be given as numbers, such as days, to be learnt as a quantity"
     return None

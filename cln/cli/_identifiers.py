@@ -13,6 +13,9 @@ _THING = (
 _SURE = re.compile(rf"(^| )({_THING} ?(id|no|nr|num|number|key|code|#)|uuid|guid|identifier)$|^id {_THING}$")
 _LIKELY = re.compile(rf"id|no|nr|num|number|key|code|#|index|idx|{_THING}")
 _POSSIBLE = re.compile(r".+ id|id .+")
+_GROUPS = re.compile(
+    r"id|(specimen|subject|participant|respondent|patient|sample|batch|lot)( ?(name|no|nr|number|#))?|run|trial"
+)
 _UNNAMED = re.compile(r"unnamed \d+")
 _NEARLY_ALL = 0.9
 _ROWS_TO_TELL = 10
@@ -47,6 +50,19 @@ def judge(table: pd.DataFrame, name: str, has_header: bool, alone: bool) -> tupl
     if is_distinct and not is_text and _are_consecutive(values):
         return None, "its values are consecutive, like row numbers"
     return None, None
+
+
+def names_groups(table: pd.DataFrame, name: str) -> bool:
+    """Whether a column is an identifier that several rows share."""
+    spelt = words(name)
+    values = table[name].dropna()
+    is_text = values.dtype.kind != "f"
+    is_named = _SURE.search(spelt) or _GROUPS.fullmatch(spelt)
+    if not (is_named or _POSSIBLE.fullmatch(spelt)) or not (is_text or are_integers(values)):
+        return False
+    if values.nunique() > _NEARLY_ALL * len(table.drop_duplicates()[name].dropna()):
+        return False
+    return bool(is_named or is_text or _are_serial(values.drop_duplicates(), spelt))
 
 
 def are_integers(column: pd.Series) -> bool:

@@ -18,6 +18,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", help="its columns are matched by name, and others are ignored")
     parser.add_argument("--out", metavar="FILE", help="the CSV file to write (default: standard output)")
     parser.add_argument("--probabilities", action="store_true", help="add a column for each class")
+    parser.add_argument(
+        "--interval",
+        nargs="?",
+        type=float,
+        const=0.9,
+        metavar="SHARE",
+        help="add the ends of an interval that holds this share (default: 0.9), and a column 'outside'",
+    )
     add_reading_arguments(parser)
 
 
@@ -33,11 +41,15 @@ def run(args: argparse.Namespace) -> None:
     model = load_predictor(args.model)
     if args.probabilities and not hasattr(model, "predict_proba"):
         raise ValueError(f"--probabilities needs a classifier, and {args.model} holds a regressor")
+    if args.interval is not None and not hasattr(model, "predict_interval"):
+        raise ValueError(f"--interval needs a regressor, and {args.model} holds a classifier: use --probabilities")
+    if args.interval is not None and not 0.0 < args.interval < 1.0:
+        raise ValueError(f"--interval must be a share between 0 and 1, such as 0.9, not {args.interval:g}")
     table = _inputs(model, args)
     skipped = table.index[:-1][table.index.diff()[1:] > 1] + 1
     if len(skipped):
         logger.warning("No prediction for line %s: empty, or part of the row above", listed(skipped))
-    columns = _predictions(model, table, args.probabilities)
+    columns = _predictions(model, table, args.probabilities, args.interval)
     if args.out is None:
         write_table(sys.stdout, columns)
         return
@@ -64,13 +76,22 @@ def _inputs(model: Any, args: argparse.Namespace) -> Any:
     return read_table(args.table, columns=names, text=text, numbers=numbers, **reading_options(args))
 
 
-def _predictions(model: Any, X: Any, probabilities: bool) -> dict[str, Any]:
+def _predictions(model: Any, X: Any, probabilities: bool, interval: float | None) -> dict[str, Any]:
+    import numpy as np
+
     predicted = _in_parts(model.predict, X)
     numbered = ["prediction"] if len(predicted) == 1 else [f"prediction {k + 1}" for k in range(len(predicted))]
     columns = dict(zip(model.target_names_ or numbered, predicted, strict=True))
     if probabilities:
         labels = list(columns) if model.multilabel_ else model.classes_
         columns |= zip((f"P({label})" for label in labels), _in_parts(model.predict_proba, X), strict=True)
+    if interval is not None:
+        ends = _in_parts(lambda part: np.stack(model.predict_interval(part, interval), axis=-1), X)
+        names = [f"{name}_{end}" for name in columns for end in ("low", "high")]
+        for name, values in zip([*names, "outside"], [*ends, *_in_parts(model.outside, X)], strict=True):
+            while name in columns:  # a target may have any name
+                name += "_"
+            columns[name] = values
     return columns
 
 

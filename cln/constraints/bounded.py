@@ -15,6 +15,8 @@ from cln.constraints.units import Units
 from cln.losses import Loss
 from cln.networks.architecture import Architecture
 
+_EXP_ROUNDING = 1e-12  # more than a logarithm, of at most 710, and the way back can lose
+
 
 @dataclass(frozen=True, repr=False)
 class Bounded(Constraint):
@@ -48,7 +50,7 @@ class Bounded(Constraint):
     """
 
     allows_flat = True
-    involves_inputs = False
+    is_about_outputs = True
     low: float | None = None
     high: float | None = None
     output: Column | None = None
@@ -70,9 +72,15 @@ class Bounded(Constraint):
         """(low, high), with infinities for None."""
         return -math.inf if self.low is None else self.low, math.inf if self.high is None else self.high
 
-    def scaled(self, units: Units) -> Self:
+    def scaled(self, units: Units) -> Self | None:
         output, shift, scale = units.output_of(self)
-        low, high = sorted(_inward(side, way, shift, scale) for side, way in zip(self.sides, (1.0, -1.0), strict=True))
+        low, high = self.sides
+        if units.is_logged[output]:
+            if low <= 0.0 and high == math.inf:
+                return None
+            high = float(units.logarithm(self, high)) - _EXP_ROUNDING
+            low = math.log(low) + _EXP_ROUNDING if low > 0.0 else -math.inf
+        low, high = sorted([_inward(low, 1.0, shift, scale), _inward(high, -1.0, shift, scale)])
         return self._restated(low=low, high=high, output=output)
 
     def violation(self, architecture: Architecture, weights: Floats | None = None) -> float:

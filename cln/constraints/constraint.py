@@ -50,10 +50,8 @@ class Constraint(Settings):
         What a method must have in its `upholds`; None if the architecture does the work. It follows from the hooks.
     allows_flat : bool
         Whether a constant network would obey, so that dropping units or inputs can break nothing.
-    involves_inputs : bool
-        If False, it also holds for a network on any other coordinates of the inputs.
-    marks_feature : bool
-        Whether it says that its `feature` matters to the output.
+    is_about_outputs : bool
+        Whether it speaks only of inputs and outputs. If not, an estimator chooses neither network nor transforms.
 
     Examples
     --------
@@ -66,8 +64,7 @@ class Constraint(Settings):
 
     needs: ClassVar[str | None] = None
     allows_flat: ClassVar[bool] = False
-    involves_inputs: ClassVar[bool] = True
-    marks_feature: ClassVar[bool] = False
+    is_about_outputs: ClassVar[bool] = False
     name: str | None = field(default=None, kw_only=True)
 
     def __init_subclass__(cls) -> None:
@@ -132,8 +129,8 @@ class Constraint(Settings):
         """With other fields, but still called what the user knows it as."""
         return dataclasses.replace(self, name=str(self), **fields)
 
-    def scaled(self, units: Units) -> Self:
-        """The same constraint on an estimator's network, which sees scaled data."""
+    def scaled(self, units: Units) -> Self | None:
+        """The same constraint on an estimator's network, which sees scaled data; None if those units ensure it."""
         return self
 
     def violation(self, architecture: Architecture, weights: Floats) -> float:

@@ -47,7 +47,7 @@ class Monotone(Constraint):
     """
 
     allows_flat = True
-    marks_feature = True
+    is_about_outputs = True
     feature: Column
     increasing: bool = True
     output: Column | None = None

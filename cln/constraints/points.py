@@ -22,6 +22,7 @@ from cln.objectives.problem import Problem
 class AtPoints(Equality, ABC):
     """A constraint that asks one number at each row of X."""
 
+    is_about_outputs = True
     wanted_field: ClassVar[str]
     """The name of the field that holds those numbers."""
     X: Any

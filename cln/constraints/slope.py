@@ -51,8 +51,11 @@ class Slope(AtPoints):
     def scaled(self, units: Units) -> Self:
         output, _, scale = units.output_of(self)
         feature, step = units.input_of(self)
+        if units.is_logged[output]:
+            raise ValueError(f"{self} cannot hold for a logged target: set target_transform=None")
         X = self._encoded(units)
-        return self._restated(X=X, feature=feature, slope=self.values(len(X)) * step / scale, output=output)
+        slope = self.values(len(X)) * step / units.warp_slopes(X)[:, feature] / scale
+        return self._restated(X=X, feature=feature, slope=slope, output=output)
 
     def subject(self, architecture: Architecture) -> tuple[int, int]:
         return self.output_index(architecture.n_outputs), self.feature_index(architecture.n_inputs)

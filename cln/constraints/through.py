@@ -47,4 +47,7 @@ class Through(AtPoints):
     def scaled(self, units: Units) -> Self:
         output, shift, scale = units.output_of(self)
         X = self._encoded(units)
-        return self._restated(X=X, y=(self.values(len(X)) - shift) / scale, output=output)
+        y = self.values(len(X))
+        if units.is_logged[output]:
+            y = units.logarithm(self, y)
+        return self._restated(X=X, y=(y - shift) / scale, output=output)

@@ -22,7 +22,18 @@ class Units(NamedTuple):
     """The names of the targets or classes, or a range. Two classes may share one output, the second's probability."""
     shift: Floats
     scale: Floats
-    """A prediction is the network's output * scale + shift."""
+    is_logged: np.ndarray
+    """A prediction is the network's output * scale + shift, or the exponential of that where this is true."""
+    warp_slopes: Callable[[Floats], Floats]
+    """From the network's inputs, the slope of the transform that each has before it is scaled."""
+
+    def logarithm(self, constraint: Any, values: Any) -> Any:
+        """A constraint's values for a logged output."""
+        if np.min(values) <= 0.0:
+            raise ValueError(
+                f"{constraint} cannot hold for a logged target, which is positive: set target_transform=None"
+            )
+        return np.log(values)
 
     def input_of(self, constraint: Any) -> tuple[int, float]:
         """The network's input for a constraint's feature, and the scale that the feature is divided by."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import warnings
 from collections.abc import Sequence
-from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,41 +15,35 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import cln._checks as checks
-from cln._rounding import without_rounding
 from cln._typing import Floats
 from cln.constraints import Constraint
 from cln.constraints.constraint import as_constraints
-from cln.constraints.units import Units, position
-from cln.estimators.clipping import train_clipped
-from cln.estimators.columns import Columns, as_table, unmasked
-from cln.estimators.config import FitConfig, Job, suitable_method
+from cln.estimators.columns import as_table, unmasked
+from cln.estimators.domain import Domain
 from cln.estimators.fitted import Fitted, numbered
+from cln.estimators.fitting import notes, table_rows
+from cln.estimators.fitting.candidates import Settings
+from cln.estimators.fitting.fit import Result, continue_fit, fit
+from cln.estimators.fitting.given import Given
+from cln.estimators.fitting.importance import importances
+from cln.estimators.fitting.learner import State
+from cln.estimators.fitting.splits import given_splits
+from cln.estimators.fitting.workers import Workers
 from cln.estimators.frames import as_pandas
-from cln.estimators.repeats import as_counts
-from cln.estimators.row_space import RowSpace
-from cln.estimators.rows import Rows, Scaling, merged
-from cln.estimators.search import Choice, choose
 from cln.losses import LOSSES, Loss
 from cln.losses.loss import as_loss
-from cln.methods.method import Method
+from cln.methods.method import Method, as_method
 from cln.models.network import Network
-from cln.networks.architecture import Architecture
-from cln.networks.mlp import MLP
-from cln.networks.rbf import RBF
+from cln.networks.activations import ACTIVATIONS
 from cln.storage.atomic import PathLike
-from cln.training.run import Run
-
-_WIDE = 1.25  # inputs a row, beyond which training in the row space saves time
-_MONOTONE_SPREAD = 3.0
-_FEW_AND_MANY = (100, 250)  # rows
 
 
 @dataclasses.dataclass(eq=False, repr=False)
 class Estimator(Fitted, BaseEstimator):
     """The base of `Regressor` and `Classifier`, which describe the parameters."""
 
-    hidden: int | Sequence[int] = (50,)
-    activation: str = "tanh"
+    hidden: int | Sequence[int] | str = "auto"
+    activation: str = "auto"
     constraints: Sequence[Constraint] = ()
     random_state: Any = None
     n_jobs: int | None = None
@@ -57,10 +51,13 @@ class Estimator(Fitted, BaseEstimator):
     architecture: str = "mlp"
     method: str | Method = "auto"
     ridge: float | str = "auto"
-    n_networks: int = 8
+    n_networks: int | str = "auto"
     max_epochs: int | None = None
     warm_start: bool = False
     loss: str | Loss = "auto"
+    missing_values: float | Sequence[float] = ()
+    cv: Any = None
+    max_seconds: float | None = None
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -70,7 +67,9 @@ class Estimator(Fitted, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "networks_")
 
-    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, groups: ArrayLike | None = None
+    ) -> Self:
         """Fit the model. A fit that fails leaves the estimator as it was.
 
         Parameters
@@ -78,9 +77,12 @@ class Estimator(Fitted, BaseEstimator):
         X : array-like or data frame of shape (rows, features)
             It may hold text and NaN.
         y : array-like of shape (rows,) or (rows, outputs)
-            Numbers for a regressor. For a classifier, labels; or columns of 0 and 1 if a row may have several.
+            Numbers for a regressor, with NaN for any that are not known. For a classifier, labels; or columns of
+            0 and 1 if a row may have several.
         sample_weight : array-like of shape (rows,), optional
             A row of weight 2 counts as two rows.
+        groups : array-like of shape (rows,), optional
+            Rows that share a value, such as a specimen's name, never validate one another.
 
         Returns
         -------
@@ -94,51 +96,111 @@ class Estimator(Fitted, BaseEstimator):
         """
         before = dict(vars(self))
         try:
-            continued = bool(self.warm_start) and self.__sklearn_is_fitted__()
-            self._fit(as_pandas(X), as_pandas(y), sample_weight, continued)
+            continued = bool(self.warm_start) and self.__sklearn_is_fitted__() and self._can_continue()
+            self._fit(as_pandas(X), as_pandas(y), sample_weight, as_pandas(groups), continued)
         except BaseException:
             self.__dict__ = before
             raise
         return self
 
-    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, continued: bool) -> None:
+    def _fit(self, X: Any, y: Any, sample_weight: ArrayLike | None, groups: Any, continued: bool) -> None:
+        settings = self._settings()
+        loss = self._checked_loss()
+        seconds = None if self.max_seconds is None else checks.number("max_seconds", self.max_seconds)
+        workers = Workers(self.n_jobs, seconds)
         if continued:
             self._check_parts()
         table = as_table(X, continued and bool(self.columns_.categories))
         validate_data(self, X if hasattr(X, "columns") else table, y, reset=not continued, skip_check_array=True)
         self._name_targets(_given_names(y), continued)
-        given = _checked_weight(sample_weight, len(table))
-        relative = np.ldexp(given, -np.frexp(given.max())[1])  # exactly the same ratios, in sums that cannot overflow
+        counts = _checked_weight(sample_weight, len(table))
+        relative = np.ldexp(counts, -np.frexp(counts.max())[1])  # exactly the same ratios, in sums that cannot overflow
         targets, weight = self._targets(unmasked(y), relative, continued)
-        kept = weight > 0.0
-        if not kept.any():
+        if not weight.any():
             raise ValueError("every row has a weight of zero")
-        table = table if kept.all() else table[kept]
-        counts = as_counts(given[kept])
-        if not continued:
-            self.columns_ = Columns.of(table, list(getattr(self, "feature_names_in_", range(table.shape[1]))), counts)
-        _check_features(as_constraints(self.constraints), X)
-        inputs = without_rounding(self.columns_.expand(table, warn=continued))
-        rows = merged(inputs, without_rounding(targets[kept]), weight[kept], counts)
-        del inputs, targets  # each may take gigabytes
-        if not rows.X.shape[1]:
-            raise ValueError("X has nothing to learn from: each of its labels occurs once only")
-        loss = self._checked_loss()
-        if not continued:
-            shift, scale = Scaling.of_inputs(rows.X, rows.weight)
-            self.input_scaling_ = Scaling(shift, scale / self._spreads(*rows.X.shape))
-            self.output_scaling_ = self._output_scaling(rows, loss)
-        rows = rows._replace(X=self.input_scaling_.apply(rows.X), y=self.output_scaling_.apply(rows.y))
-
-        config = self._config(rows, loss)
-        train = partial(self._train, config, continued=True) if continued else partial(self._train_afresh, config)
-        runs = train_clipped(train, rows, config.loss)
-        for run in runs:
-            _require_met(run)
-        self.networks_ = [run.network for run in runs]
-        self.loss_curves_ = [run.history["loss"].copy() for run in runs]
-        self.n_iter_ = max(run.epochs for run in runs)
+        constraints = as_constraints(self.constraints)
+        _check_features(constraints, X)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        names = list(getattr(self, "feature_names_in_", range(table.shape[1])))
+        codes = np.unique(checks.finite_array("missing_values", self.missing_values))
+        user = table_rows.Table(
+            table, names, targets, weight, counts, table_rows.group_numbers(groups, len(table)), codes
+        )
+        splits = None
+        if self.cv is not None and not continued:
+            splits = given_splits(self.cv, X, y, user.groups, len(table), loss.is_for_classes)
+        holds_out = not continued and (settings.ridge is None or groups is not None)
+        with workers:
+            prepared = table_rows.prepare(user, self.columns_ if continued else None, splits, holds_out, loss, rng)
+            self.columns_ = prepared.columns
+            given = Given(
+                prepared.columns,
+                prepared.rows,
+                prepared.splits,
+                self._output_function(),
+                self._output_names(targets.shape[1]),
+                loss,
+                self.loss,
+                self._checked_transform(),
+                constraints,
+                lambda points: self.columns_.expand(Fitted._checked_table(self, points)),
+            )
+            if continued:
+                result = continue_fit(given, self._encoding, self._states(settings), settings, workers, rng)
+            else:
+                result = fit(given, settings, workers, rng)
+            self._keep(result, given, continued)
+        self.columns_ = prepared.lasting_columns
+        self.set_aside_, alarms, remarks = notes.describe(
+            prepared, result, self.target_names_, getattr(X, "index", None)
+        )
+        self.notes_ = alarms + remarks
         self._accept_parts()
+        for message in alarms:
+            warnings.warn(message, stacklevel=3)
+
+    def _keep(self, result: Result, given: Given, continued: bool) -> None:
+        self.input_knees_, self.input_scaling_, self.log_targets_, self.output_scaling_ = result.encoding
+        states = [member.state for member in result.members]
+        self.networks_ = [state.network for state in states]
+        self.ridges_ = [state.ridge for state in states]
+        self.loss_curves_ = [state.curve for state in states]
+        self.n_iter_ = max(map(len, self.loss_curves_))
+        self._noises = np.array([[state.noise, *state.balance] for state in states])
+        self._error_bars = result.error_bars
+        self.held_out_ = result.held_out
+        self._held_out_values = result.held_out_values
+        self.search_: dict[str, np.ndarray] = self.search_ if continued else result.search
+        columns = given.columns
+        self.feature_importances_ = importances(self.networks_, result.task.rows.X, columns.owners, len(columns.names))
+        domain = Domain.of(given.rows.X, len(columns.numeric), result.encoding)
+        self._domain = self._domain.joined(domain) if continued and self._domain is not None else domain
+
+    def _can_continue(self) -> bool:
+        """Not if networks that a fit chose cannot take the constraints that were added since. It warns of that."""
+        constraints = as_constraints(self.constraints)
+        activations = {getattr(network.architecture, "activation", "tanh") for network in self.networks_}
+        may_fall = self.activation == "auto" and not all(ACTIVATIONS[name].monotone for name in activations)
+        has_fixed_units = not all(np.isfinite(ridge).all() for ridge in self.ridges_)
+        if (has_fixed_units and constraints) or (may_fall and any(each.needs == "signs" for each in constraints)):
+            warnings.warn(
+                "the fitted networks cannot take these constraints, so this fit starts afresh: "
+                "a first fit with warm_start=True chooses networks that can",
+                stacklevel=3,
+            )
+            return False
+        return True
+
+    def _states(self, settings: Settings) -> list[State]:
+        """Those that a warm start continues from."""
+        curved = [each.architecture for each in self.networks_ if len(getattr(each.architecture, "layers", ())) != 2]
+        if settings.n_networks not in (None, len(self.networks_)) or not all(map(settings.allows, curved)):
+            raise ValueError(
+                "warm_start continues the fitted networks, so their number and shape cannot change, "
+                "nor their activation: set warm_start=False"
+            )
+        parts = zip(self.networks_, self.ridges_, self._noises, strict=True)
+        return [State(network, ridge, noises[1:], float(noises[0])) for network, ridge, noises in parts]
 
     def _name_targets(self, names: list[str], continued: bool) -> None:
         if not (continued and self.target_names_):
@@ -149,84 +211,31 @@ class Estimator(Fitted, BaseEstimator):
                 f"not {names}: pass those columns, or set warm_start=False"
             )
 
-    def _spreads(self, n_rows: int, n_inputs: int) -> Floats:
-        """The standard deviation to scale each input to.
+    def _settings(self) -> Settings:
+        def is_auto(value: Any) -> bool:
+            return isinstance(value, str) and value == "auto"
 
-        A wider input needs smaller weights, so the ridge penalises it less. That suits a monotone feature, which is
-        known to matter and cannot oscillate. With many rows, the data show what matters without this help.
-        """
-        marking = [each for each in as_constraints(self.constraints) if each.marks_feature]
-        columns = [position("feature", each, self.columns_.names) for each in marking]
-        spreads = np.ones(n_inputs)
-        marked = np.flatnonzero(np.isin(self.columns_.numeric, columns))
-        spreads[marked] = np.interp(n_rows, _FEW_AND_MANY, (_MONOTONE_SPREAD, 1.0))
-        return spreads
+        hidden = None
+        if not is_auto(self.hidden):
+            sizes: Any = (self.hidden,) if np.ndim(self.hidden) == 0 else self.hidden
+            hidden = tuple(checks.integer("each of hidden", size) for size in sizes)
+        activation = checks.choice("activation", self.activation, ["auto", *ACTIVATIONS])
+        return Settings(
+            hidden,
+            None if activation == "auto" else activation,
+            checks.choice("architecture", self.architecture, ("mlp", "rbf")) == "rbf",
+            None if is_auto(self.method) else as_method(self.method),
+            None if is_auto(self.ridge) else checks.number('ridge, unless it is "auto",', self.ridge, low_allowed=True),
+            None if self.max_epochs is None else checks.integer("max_epochs", self.max_epochs),
+            None if is_auto(self.n_networks) else checks.integer("n_networks", self.n_networks),
+            bool(self.warm_start),
+        )
 
-    def _train_afresh(self, config: FitConfig, rows: Rows) -> list[Run]:
-        mlp = config.architecture
-        is_wide = rows.X.shape[1] > _WIDE * len(rows.X)
-        if is_wide and isinstance(mlp, MLP) and not any(each.involves_inputs for each in config.constraints):
-            space = RowSpace(rows.X)
-            narrow = dataclasses.replace(config, architecture=space.narrowed(mlp))
-            runs = self._train(narrow, rows._replace(X=space.coordinates), continued=False)
-            runs = [dataclasses.replace(run, network=space.widened(run.network)) for run in runs]
-        else:
-            runs = self._train(config, rows, continued=False)
-        if config.has_only_shape_constraints:
-            for run in runs:
-                _ignore_inputs(run.network, np.count_nonzero(rows.X, axis=0) == 0)
-                _zero_outputs(run.network, np.count_nonzero(rows.y, axis=0) == 0)
-        return runs
-
-    def _train(self, config: FitConfig, rows: Rows, continued: bool) -> list[Run]:
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        count = checks.integer("n_networks", self.n_networks)
-        if self.ridge != "auto":
-            ridge = checks.number('ridge, unless it is "auto",', self.ridge, low_allowed=True)
-            longest = config.epoch_grid(len(rows.X))[-1]
-            self.choice_: Choice = self.choice_._replace(ridge=ridge) if continued else Choice(ridge, longest)
-            self.search_: dict[str, Floats] = {}
-        elif not continued:
-            if not config.has_only_shape_constraints:  # find out before the search, not after it
-                _require_met(config.run([Job(config.architecture, rows, 0.0, 0, 0)])[0])
-            self.choice_, self.search_ = choose(config, rows, count, rng)
-        ridge, epochs, n_linear, linear_ridge = self.choice_
-        members = [(config.architecture, ridge)] * (count - n_linear) + [(config.linear_net, linear_ridge)] * n_linear
-        seeds = rng.integers(2**31, size=len(members)).tolist()
-        jobs = [Job(start, rows, each, epochs, seed) for (start, each), seed in zip(members, seeds, strict=True)]
-        if continued:
-            shapes = [dataclasses.replace(each.architecture, output_range=None) for each in self.networks_]  # type: ignore[type-var]
-            if shapes != [job.start for job in jobs]:
-                raise ValueError(
-                    "warm_start continues the fitted networks, so their number and shape cannot change, "
-                    "nor their activation: set warm_start=False"
-                )
-            epochs = config.max_epochs or epochs
-            jobs = [job._replace(start=net, epochs=epochs) for job, net in zip(jobs, self.networks_, strict=True)]
-        return config.run(jobs)
-
-    def _config(self, rows: Rows, loss: Loss) -> FitConfig:
-        hidden: Any = (self.hidden,) if np.ndim(self.hidden) == 0 else self.hidden
-        sizes = [checks.integer("each of hidden", size) for size in hidden]
-        n_inputs = rows.X.shape[1]
-        n_outputs = rows.y.shape[1]
-        output = self._output_function()
-        architecture: Architecture
-        if checks.choice("architecture", self.architecture, ("mlp", "rbf")) == "mlp":
-            architecture = MLP([n_inputs, *sizes, n_outputs], self.activation, output)
-        elif len(sizes) == 1:
-            architecture = RBF(n_inputs, sizes[0], n_outputs, output=output)
-        else:
-            raise ValueError(f"an RBF net has one hidden layer, so hidden cannot be {self.hidden!r}")
-        inputs = {j: (i, float(self.input_scaling_.scale[i])) for i, j in enumerate(self.columns_.numeric)}
-        units = Units(self.columns_.names, inputs, self._encode_points, self._output_names(), *self.output_scaling_)
-        max_epochs = None if self.max_epochs is None else checks.integer("max_epochs", self.max_epochs)
-        known = tuple(each.scaled(units) for each in as_constraints(self.constraints))
-        method = suitable_method(self.method, architecture, known)
-        return FitConfig(architecture, self._scaled_loss(loss), method, known, max_epochs, self.n_jobs)
+    def _checked_transform(self) -> str | None:
+        return None
 
     def _checked_loss(self) -> Loss:
-        classifies = self._output_function() != "linear"
+        classifies = self.__sklearn_tags__().estimator_type == "classifier"
         if self.loss == "auto":
             return as_loss("cross-entropy" if classifies else "squared")
         loss = as_loss(self.loss)
@@ -235,25 +244,11 @@ class Estimator(Fitted, BaseEstimator):
             raise ValueError(f"a {type(self).__name__} cannot take the loss {self.loss!r}; it can take {names}")
         return loss
 
-    def _scaled_loss(self, loss: Loss) -> Loss:
-        """A name has its defaults on the scaled targets, and an instance has its settings in the user's units."""
-        if isinstance(self.loss, str) or loss.is_quadratic or loss.is_for_classes:
-            return loss
-        # A scaled error of 1 then costs 1/2 on average, as if squared, so the ridge means the same in any units.
-        scale = self.output_scaling_.scale
-        divisors = loss.values(np.array([scale, -scale]), np.zeros(1), 0.0).sum(axis=0)
-        if not (np.isfinite(divisors) & (divisors >= np.finfo(float).tiny)).all():
-            raise ValueError(f"{loss!r} is zero or infinite for errors of the targets' size, {scale}: change the units")
-        return loss.rescaled(scale, divisors)
-
     def _targets(self, y: Any, weight: Floats, continued: bool) -> tuple[Floats, Floats]:
         """Note what y is like. Return it as (rows, network outputs), and the rows' final weights."""
         raise NotImplementedError
 
-    def _output_scaling(self, rows: Rows, loss: Loss) -> Scaling:
-        raise NotImplementedError
-
-    def _output_names(self) -> Sequence[Any]:
+    def _output_names(self, n_outputs: int) -> Sequence[Any]:
         raise NotImplementedError
 
     def _checked_table(self, X: Any) -> Any:
@@ -267,9 +262,6 @@ class Estimator(Fitted, BaseEstimator):
             validate_data(self, X if hasattr(X, "columns") else table, reset=False, skip_check_array=True)
         return table
 
-    def _encode_points(self, X: Any) -> Floats:
-        return self._encode(Fitted._checked_table(self, X))
-
     def to_tree(self) -> dict[str, Any]:
         check_is_fitted(self)
         if isinstance(self.loss, Loss) and type(self.loss) not in LOSSES.values():
@@ -281,11 +273,17 @@ class Estimator(Fitted, BaseEstimator):
         parameters |= {
             "constraints": numbered(each.to_tree() for each in as_constraints(self.constraints)),
             "random_state": self.random_state if isinstance(self.random_state, Integral) else None,
+            "cv": self.cv if isinstance(self.cv, Integral) else None,
         }
         return super().to_tree() | {
             "parameters": parameters,
             "loss_curves": numbered(self.loss_curves_),
-            "choice": self.choice_._asdict(),
+            "ridges": numbered(self.ridges_),
+            "noises": self._noises,
+            "importances": getattr(self, "feature_importances_", None),
+            "held_out": self.held_out_,
+            "set_aside": self.set_aside_,
+            "notes": np.array(self.notes_, object),
             "search": self.search_,
         }
 
@@ -297,14 +295,29 @@ class Estimator(Fitted, BaseEstimator):
             parameters["method"] = Method.from_tree(parameters["method"])
         if isinstance(parameters.get("loss"), dict):
             parameters["loss"] = as_loss(parameters["loss"])
-        if np.ndim(parameters["hidden"]):
-            parameters["hidden"] = tuple(parameters["hidden"].tolist())
-        self = super().from_tree(tree).set_params(**parameters)
+        for name in ("hidden", "missing_values"):
+            if np.ndim(parameters.get(name, 0)):
+                parameters[name] = tuple(parameters[name].tolist())
+        self = super().from_tree(tree)
+        if "target_transform" in self.get_params():
+            parameters.setdefault("target_transform", None)  # a file leaves out None, and format 1 had no transform
+        self.set_params(**parameters)
         self.n_features_in_ = len(self.columns_.names)
         self.loss_curves_ = list(tree["loss_curves"].values())
         self.n_iter_ = max(map(len, self.loss_curves_))
-        self.choice_ = Choice(**tree["choice"])
         self.search_ = tree["search"]
+        tree = tree if "ridges" in tree else _migrated(tree, self.networks_)
+        self.ridges_ = list(tree["ridges"].values())
+        self._noises = tree["noises"]
+        shapes = [np.shape(each) for each in (*self.ridges_, self._noises)]
+        n_outputs = len(self.log_targets_)
+        if shapes != [*(each.weights.shape for each in self.networks_), (len(self.networks_), 1 + n_outputs)]:
+            raise ValueError("its ridges are not those of its networks")
+        if "importances" in tree:
+            self.feature_importances_ = tree["importances"]
+        self.held_out_ = tree["held_out"]
+        self.set_aside_ = tree["set_aside"]
+        self.notes_ = tree["notes"].tolist()
         return self
 
     def _read_network(self, tree: dict[str, Any]) -> Network:
@@ -340,25 +353,18 @@ class Estimator(Fitted, BaseEstimator):
         return to_onnx(self, path, dtype)
 
 
-def _require_met(run: Run) -> None:
-    unmet = [each.name for each in run.constraints if not each.holds]
-    if unmet:
-        raise ValueError(
-            f"the fit could not meet {' and '.join(unmet)}: check that they agree, add hidden units or raise tolerance="
-        )
-
-
-def _ignore_inputs(network: Network, constant: np.ndarray) -> None:
-    """The data say nothing about a constant input, whose weights are what is left of their random start."""
-    if isinstance(network.architecture, MLP):
-        network.architecture.split(network.weights)[0][:, 1:][:, constant] = 0.0
-
-
-def _zero_outputs(network: Network, constant: np.ndarray) -> None:
-    """A constant target has no scale, so what training leaves of its weights could dwarf it."""
-    mlp = network.architecture
-    if isinstance(mlp, MLP) and constant.any():
-        mlp.split(network.weights)[-1][constant & np.isinf(mlp.limits()).all(axis=1)] = 0.0
+def _migrated(tree: dict[str, Any], networks: list[Network]) -> dict[str, Any]:
+    """The parts that format 1 lacks. It has one ridge for the networks with hidden units, and one for the others."""
+    choice = tree["choice"]
+    n_curved = len(networks) - choice["n_linear"]
+    ridges = [choice["ridge"] if place < n_curved else choice["linear_ridge"] for place in range(len(networks))]
+    return {
+        "ridges": numbered(ridge * each.architecture.penalised() for ridge, each in zip(ridges, networks, strict=True)),
+        "noises": np.ones((len(networks), 1 + networks[0].architecture.n_outputs)),
+        "held_out": {},
+        "set_aside": np.empty(0, np.int64),
+        "notes": np.empty(0, object),
+    }
 
 
 def _checked_weight(sample_weight: ArrayLike | None, n_rows: int) -> Floats:

@@ -16,11 +16,9 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from cln._text import listed
 from cln._typing import Floats
 from cln.estimators.base import Estimator
-from cln.estimators.fitted import FittedClassifier
+from cln.estimators.fitted_classifier import FittedClassifier
 from cln.estimators.frames import as_pandas
 from cln.estimators.labels import find_labels
-from cln.estimators.rows import Rows, Scaling
-from cln.losses import Loss
 
 MAX_CLASSES = 1000
 MAX_ROWS_TIMES_CLASSES = 50_000_000  # 400 MB, of which a fit makes a few copies
@@ -191,10 +189,7 @@ class Classifier(ClassifierMixin, FittedClassifier, Estimator):
             raise ValueError(f"class_weight must be finite and not negative, not {self.class_weight!r}")
         return weights
 
-    def _output_scaling(self, rows: Rows, loss: Loss) -> Scaling:
-        return Scaling(np.zeros(rows.y.shape[1]), np.ones(rows.y.shape[1]))
-
-    def _output_names(self) -> Sequence[Any]:
+    def _output_names(self, n_outputs: int) -> Sequence[Any]:
         return (self.multilabel_ and self.target_names_) or self.classes_.tolist()
 
     def to_tree(self) -> dict[str, Any]:

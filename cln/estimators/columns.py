@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -73,6 +73,8 @@ class Columns:
     """The numeric columns that had missing values in training."""
     categories: dict[int, list[str]]
     """The labels that were learnt for each column of text. "" stands for a missing one."""
+    codes: dict[int, Floats] = field(default_factory=dict)
+    """For some numeric columns, values that are read as missing."""
 
     @classmethod
     def of(cls, table: Any, names: list[Any], counts: Floats | None = None) -> "Columns":
@@ -90,9 +92,19 @@ class Columns:
                 f"rows times labels may be at most {MAX_INDICATORS:,}, not {len(table):,} x {n_labels:,}: use fewer "
                 f"rows, or leave out or turn into numbers some of {listed(repr(names[j]) for j in largest)}"
             )
-        plain = cls(names, [], categories)
+        return cls(names, [], categories).with_codes(table, {})
+
+    def with_codes(self, table: Any, codes: dict[int, Floats]) -> "Columns":
+        """With these codes, and an indicator for each column of `table` that then has missing values."""
+        plain = Columns(self.names, [], self.categories, codes)
         missing = np.flatnonzero(np.isnan(plain.numbers(table)).any(axis=0))
-        return cls(names, np.array(plain.numeric)[missing].tolist(), categories)
+        return Columns(self.names, np.array(plain.numeric)[missing].tolist(), self.categories, codes)
+
+    @cached_property
+    def owners(self) -> Integers:
+        """(inputs,): the position of the column that each comes from."""
+        labels = [j for j, learnt in self.categories.items() for _ in learnt]
+        return np.array([*self.numeric, *self.with_missing, *labels], np.int64)
 
     @cached_property
     def numeric(self) -> list[int]:
@@ -118,11 +130,20 @@ class Columns:
         missing = self.with_missing
         if not all(isinstance(j, int) for j in missing) or missing != sorted(set(missing) & set(self.numeric)):
             raise ValueError("its indicators of missing values are not those of its numeric columns")
+        if not all(j in self.numeric and np.asarray(codes).dtype.kind == "f" for j, codes in self.codes.items()):
+            raise ValueError("its codes for missing values are not numbers of its numeric columns")
 
     def numbers(self, table: Any) -> Floats:
         """The numeric columns, (rows, numeric)."""
-        if isinstance(table, np.ndarray):
-            return table
+        numbers = table if isinstance(table, np.ndarray) else self._converted(table)
+        if self.codes:
+            numbers = numbers.copy()
+            for j, codes in self.codes.items():
+                column = numbers[:, self.numeric.index(j)]
+                column[np.isin(column, codes)] = np.nan
+        return numbers
+
+    def _converted(self, table: Any) -> Floats:
         numeric = np.array(self.numeric, np.intp)
         numbers = np.empty((len(table), len(numeric)))
         typed = _has_numeric_type(table)[numeric]
@@ -150,12 +171,12 @@ class Columns:
         for j, learnt in self.categories.items():
             indicators = matrix[:, start : start + len(learnt)]
             start += len(learnt)
-            codes = self._codes(table.iloc[:, j], j, warn)
+            codes = self._places(table.iloc[:, j], j, warn)
             indicators[codes < 0] = np.nan
             indicators[codes >= 0, codes[codes >= 0]] = 1.0
         return matrix
 
-    def _codes(self, column: Any, j: int, warn: bool) -> Integers:
+    def _places(self, column: Any, j: int, warn: bool) -> Integers:
         """Each row's place among the labels that were learnt, or -1."""
         codes, labels = _labels(column)
         learnt = self.categories[j]
@@ -173,13 +194,16 @@ class Columns:
     def to_tree(self) -> dict[str, Any]:
         """What `cln.save` writes."""
         categories = {str(j): np.array(labels, object) for j, labels in self.categories.items()}
-        return {"names": self.names, "gaps": np.array(self.with_missing, np.int64), "categories": categories}
+        codes = {str(j): values for j, values in self.codes.items()}
+        gaps = np.array(self.with_missing, np.int64)
+        return {"names": self.names, "gaps": gaps, "categories": categories, "codes": codes}
 
     @classmethod
     def from_tree(cls, tree: dict[str, Any]) -> "Columns":
         """The inverse of `to_tree`."""
         categories = {int(j): labels.tolist() for j, labels in tree["categories"].items()}
-        return cls(tree["names"].tolist(), tree["gaps"].tolist(), dict(sorted(categories.items())))
+        codes = {int(j): values for j, values in tree.get("codes", {}).items()}  # format 1 has none
+        return cls(tree["names"].tolist(), tree["gaps"].tolist(), dict(sorted(categories.items())), codes)
 
 
 def _has_numeric_type(frame: Any) -> NDArray[np.bool_]:

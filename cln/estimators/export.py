@@ -51,10 +51,16 @@ def _check_precision(estimator: Any, model: Any) -> None:
     columns = estimator.columns_
     shift, scale = (part[: len(columns.names)] for part in estimator.input_scaling_)
     X = shift + scale * np.random.default_rng(0).standard_normal((_PROBES, len(shift)))
-    inputs = estimator.input_scaling_.apply(columns.expand(X))
+    knees = estimator.input_knees_[: len(shift)]
+    X[:, knees > 0.0] = knees[knees > 0.0] * np.sinh(X[:, knees > 0.0])
+    inputs = estimator._encode(X)
     expected = np.mean([network.predict(inputs) for network in estimator.networks_], axis=0)
     found = ReferenceEvaluator(model).run(None, {"X": X.astype(np.float32)})[-1][:, -expected.shape[1] :]
-    error = np.abs(estimator.output_scaling_.apply(found) - expected).max() if np.isfinite(found).all() else np.inf
+    error = (
+        np.abs(estimator._encoding.encode_targets(found.astype(np.float64)) - expected).max()
+        if np.isfinite(found).all()
+        else np.inf
+    )
     if error <= _MAX_FLOAT32_ERROR:
         return
     names = [*(f"column {name!r}" for name in columns.names), *["the target"] * expected.shape[1]]
@@ -79,9 +85,14 @@ def _model(estimator: Any, dtype: np.dtype) -> Any:
     else:
         shift, scale = estimator.output_scaling_
         prediction = graph.node("Add", graph.node("Mul", mean, scale), shift)
+        if estimator.log_targets_.any():
+            exponent = graph.node("Min", prediction, np.log(np.finfo(graph.dtype).max) - 1.0)
+            prediction = graph.node(
+                "Where", graph.constant(estimator.log_targets_, bool), graph.node("Exp", exponent), prediction
+            )
         architecture = estimator.networks_[0].architecture
         if architecture.output_range is not None:
-            low, high = _rounded_inward(architecture.limits().T * scale + shift, graph.dtype)
+            low, high = _rounded_inward(estimator._encoding.decode(architecture.limits().T), graph.dtype)
             prediction = graph.node("Min", graph.node("Max", prediction, low), high)
         graph.output("prediction", prediction, graph.real, [None, len(scale)])
     model = graph.model(len(columns.names))
@@ -123,9 +134,23 @@ class _Graph:
 def _inputs(graph: _Graph, estimator: Any) -> str:
     X = "X"
     shift, scale = estimator.input_scaling_
+    codes = estimator.columns_.codes
+    for place in range(max(map(len, codes.values()), default=0)):
+        each = np.full(len(estimator.columns_.names), np.nan)  # which nothing equals
+        for j, values in codes.items():
+            each[j] = values[place % len(values)]
+        is_code = graph.node("And", graph.node("LessOrEqual", X, each), graph.node("GreaterOrEqual", X, each))
+        X = graph.node("Where", is_code, np.nan, X)
     if estimator.columns_.with_missing:
         incomplete = graph.node("Gather", X, graph.constant(estimator.columns_.with_missing, np.int64), axis=1)
         X = graph.node("Concat", X, graph.node("Cast", graph.node("IsNaN", incomplete), to=graph.real), axis=1)
+    knees = estimator.input_knees_
+    if knees.any():  # asinh, spelt out, since onnxruntime has none in float64
+        size = graph.node("Abs", graph.node("Div", X, np.where(knees > 0.0, knees, 1.0)))
+        root = graph.node("Sqrt", graph.node("Add", graph.node("Mul", size, size), 1.0))
+        logarithm = graph.node("Log", graph.node("Add", size, root))
+        signed = graph.node("Where", graph.node("Less", X, 0.0), graph.node("Neg", logarithm), logarithm)
+        X = graph.node("Where", graph.constant(knees > 0.0, bool), signed, X)
     scaled = graph.node("Div", graph.node("Sub", X, shift), scale)
     return graph.node("Where", graph.node("IsNaN", scaled), 0.0, scaled)
 

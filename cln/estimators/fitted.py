@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
+import warnings
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -14,8 +15,9 @@ from numpy.typing import ArrayLike
 import cln._checks as checks
 from cln._typing import Floats
 from cln.estimators.columns import Columns, as_table
+from cln.estimators.domain import Domain
 from cln.estimators.frames import as_pandas
-from cln.estimators.rows import Scaling
+from cln.estimators.scaling import Encoding, Scaling
 from cln.models.network import Network, summed_outputs
 
 
@@ -25,6 +27,9 @@ class Fitted:
     columns_: Columns
     input_scaling_: Scaling
     output_scaling_: Scaling
+    input_knees_: Floats
+    log_targets_: np.ndarray
+    _domain: Domain | None = None
     networks_: list[Network]
     target_names_: list[str]
     feature_names_in_: np.ndarray
@@ -56,6 +61,41 @@ class Fitted:
         self._current_groups()
         return self._encode(table)
 
+    def outside(self, X: ArrayLike) -> np.ndarray:
+        """Tell which rows lie beyond the data that the model was fitted on.
+
+        A row does if a number is over a tenth of its column's range beyond that range, if its numbers break a strong
+        correlation in the data, or if it has a label or a gap of a kind that was not learnt.
+
+        Parameters
+        ----------
+        X : array-like or data frame of shape (rows, features)
+
+        Returns
+        -------
+        ndarray of bool, of shape (rows,)
+
+        Examples
+        --------
+        >>> model = cln.Regressor(2, ridge=0.1, random_state=0).fit([[10], [30]], [0, 1])
+        >>> model.outside([[20], [35]]).tolist()
+        [False, True]
+        """
+        table = self._checked_table(X)
+        self._current_groups()
+        if self._domain is None:
+            raise ValueError("this model was saved without the range of its data: fit it again")
+        columns = self.columns_
+        matrix = columns.expand(table, warn=False)
+        never_missing = ~np.isin(columns.owners, columns.with_missing)
+        return self._domain.excludes(self._encoding.encode_inputs(matrix)) | np.isnan(matrix[:, never_missing]).any(
+            axis=1
+        )
+
+    @property
+    def _encoding(self) -> Encoding:
+        return Encoding(self.input_knees_, self.input_scaling_, self.log_targets_, self.output_scaling_)
+
     def _output_function(self) -> str:
         raise NotImplementedError
 
@@ -65,7 +105,15 @@ class Fitted:
 
     def _parts(self) -> tuple[Any, ...]:
         classes = getattr(self, "classes_", None)
-        return self.columns_, self.input_scaling_, self.output_scaling_, classes, *self.networks_
+        return (
+            self.columns_,
+            self.input_scaling_,
+            self.output_scaling_,
+            self.input_knees_,
+            self.log_targets_,
+            classes,
+            *self.networks_,
+        )
 
     def _accept_parts(self) -> None:
         """Spare predictions the check, which would add a third to the time for one row."""
@@ -84,29 +132,37 @@ class Fitted:
         n_outputs, n_names = self._output_counts()
         parts = (*self.input_scaling_, *self.output_scaling_)
         if [getattr(part, "shape", None) for part in parts] != [(n_inputs,), (n_inputs,), (n_outputs,), (n_outputs,)]:
-            raise _disagreement(f"its scalings are not those of {n_inputs} inputs and {n_outputs} outputs")
+            raise disagreement(f"its scalings are not those of {n_inputs} inputs and {n_outputs} outputs")
         values = np.concatenate(parts[1::2] + parts[::2])
         if values.dtype.kind != "f" or not np.isfinite(values).all() or values[: n_inputs + n_outputs].min() <= 0.0:
-            raise _disagreement("a scaling is not finite, or a scale is not positive")
+            raise disagreement("a scaling is not finite, or a scale is not positive")
+        knees = self.input_knees_
+        if np.shape(knees) != (n_inputs,) or not (knees >= 0.0).all() or np.shape(self.log_targets_) != (n_outputs,):
+            raise disagreement("its transforms are not those of its inputs and outputs")
+        if self._domain is not None:
+            n = len(self.columns_.numeric)
+            limits, far, whitening = map(np.shape, self._domain)
+            if (limits, far, whitening[:-1]) != ((2, n), (2, n), (n,)):
+                raise disagreement("its data's range is not that of its columns")
         if len(self.target_names_) not in (0, n_names):
-            raise _disagreement(f"it has {len(self.target_names_)} names for {n_names} targets")
+            raise disagreement(f"it has {len(self.target_names_)} names for {n_names} targets")
         if not self.networks_:
-            raise _disagreement("it has no networks")
+            raise disagreement("it has no networks")
         wanted = n_inputs, n_outputs, self._output_function(), self.networks_[0].architecture.output_range
         for index, network in enumerate(self.networks_):
             shape = network.architecture
             found = shape.n_inputs, shape.n_outputs, shape.output, shape.output_range
             if found != wanted:
-                raise _disagreement(f"network {index} has inputs, outputs, function and range {found}, not {wanted}")
+                raise disagreement(f"network {index} has inputs, outputs, function and range {found}, not {wanted}")
         return [list(alike) for _, alike in itertools.groupby(self.networks_, lambda network: network.architecture)]
 
     def _check_parts(self) -> None:
         """Raise unless all the parts agree."""
         self.columns_.check()
         if list(getattr(self, "feature_names_in_", self.columns_.names)) != self.columns_.names:
-            raise _disagreement("feature_names_in_ are not the names of its columns")
+            raise disagreement("feature_names_in_ are not the names of its columns")
         if not isinstance(self.target_names_, list) or not all(isinstance(name, str) for name in self.target_names_):
-            raise _disagreement("the targets' names are not a list of texts")
+            raise disagreement("the targets' names are not a list of texts")
         self._accept_parts()
 
     def _checked_table(self, X: Any) -> Any:
@@ -123,13 +179,27 @@ class Fitted:
         return table
 
     def _encode(self, table: Any) -> Floats:
-        return self.input_scaling_.apply(self.columns_.expand(table))
+        return self._encoding.encode_inputs(self.columns_.expand(table))
 
-    def _outputs(self, X: ArrayLike) -> Floats:
-        """The networks' mean output in the user's units, (rows, network outputs)."""
+    def _outputs(self, X: ArrayLike) -> tuple[Floats, Floats]:
+        """The networks' inputs, and their mean output (rows, network outputs), in their own units."""
         table = self._checked_table(X)
         groups = self._current_groups()
         inputs = checks.finite_array("X, once scaled,", self._encode(table))
+        self._warn_if_far(inputs)
+        return inputs, self._mean(groups, inputs)
+
+    def _warn_if_far(self, inputs: Floats) -> None:
+        count, place = (0, 0) if self._domain is None else self._domain.far_rows(inputs)
+        if count:
+            name = self.columns_.names[self.columns_.numeric[place]]
+            warnings.warn(
+                f"predicting far beyond the data, as in column {name!r}: such predictions are guesses. "
+                "outside(X) tells which rows lie beyond it",
+                stacklevel=4,
+            )
+
+    def _mean(self, groups: list[list[Network]], inputs: Floats) -> Floats:
         sums = [
             summed_outputs(alike[0].architecture, np.array([each.weights for each in alike]), inputs, self.n_jobs)
             for alike in groups
@@ -139,18 +209,21 @@ class Fitted:
         first = self.networks_[0].architecture
         if first.output_range is not None:  # the sum's rounding may have crossed a bound
             np.clip(mean, *first.compiled_forward().ranges.T, out=mean)
-        mean *= self.output_scaling_.scale
-        mean += self.output_scaling_.shift
         return mean
 
     def _jacobian(self, X: ArrayLike) -> Floats:
         """Its derivatives, (rows, network outputs, features); NaN by columns of text."""
         table = self._checked_table(X)
-        self._current_groups()
+        groups = self._current_groups()
         inputs = self._encode(table)
         numeric = self.columns_.numeric
         slopes = functools.reduce(operator.iadd, (each.input_jacobian(inputs, self.n_jobs) for each in self.networks_))
         slopes *= self.output_scaling_.scale[:, None] / self.input_scaling_.scale / len(self.networks_)
+        if self.input_knees_.any():
+            slopes *= self._encoding.warp_slopes(inputs)[:, None]
+        if self.log_targets_.any():
+            values = self._encoding.decode(self._mean(groups, checks.finite_array("X, once scaled,", inputs)))
+            slopes *= np.where(self.log_targets_, values, 1.0)[:, :, None]
         jacobian = np.full((*slopes.shape[:2], len(self.columns_.names)), np.nan)
         jacobian[:, :, numeric] = slopes[:, :, : len(numeric)]
         return jacobian
@@ -162,6 +235,9 @@ class Fitted:
             "columns": self.columns_.to_tree(),
             "input_scaling": self.input_scaling_._asdict(),
             "output_scaling": self.output_scaling_._asdict(),
+            "input_knees": self.input_knees_,
+            "log_targets": self.log_targets_,
+            "domain": None if self._domain is None else self._domain._asdict(),
             "networks": numbered(network.to_tree() for network in self.networks_),
             "target_names": np.array(self.target_names_, object),
         }
@@ -175,6 +251,11 @@ class Fitted:
             self.feature_names_in_ = np.array(self.columns_.names, object)
         self.input_scaling_ = Scaling(**tree["input_scaling"])
         self.output_scaling_ = Scaling(**tree["output_scaling"])
+        # Format 1 has no transforms and no domain.
+        self.input_knees_ = tree.get("input_knees", np.zeros(np.shape(self.input_scaling_.scale)))
+        self.log_targets_ = tree.get("log_targets", np.zeros(np.shape(self.output_scaling_.scale))).astype(bool)
+        if "domain" in tree:
+            self._domain = Domain(**{name: part.astype(np.float64) for name, part in tree["domain"].items()})
         self.networks_ = list(map(self._read_network, tree["networks"].values()))
         self.target_names_ = tree["target_names"].tolist()
         return self
@@ -189,194 +270,5 @@ def numbered(items: Iterable[Any]) -> dict[str, Any]:
     return {str(index): item for index, item in enumerate(items)}
 
 
-def _disagreement(cause: str) -> ValueError:
+def disagreement(cause: str) -> ValueError:
     return ValueError(f"the model's parts disagree: {cause}; fit it again")
-
-
-class FittedRegressor(Fitted):
-    """The part of `Regressor` that predicts."""
-
-    _is_vector: bool
-
-    def predict(self, X: ArrayLike) -> Floats:
-        """Predict the targets.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows,) or (rows, outputs)
-            Shaped like the y that was fitted.
-
-        Examples
-        --------
-        >>> model = cln.Regressor(2, ridge=1e-6, random_state=0).fit([[0], [1], [2], [3]], [0, 2, 4, 6])
-        >>> model.predict([[1.5]]).round(1)
-        array([3.])
-        """
-        outputs = self._outputs(X)
-        return outputs[:, 0] if self._is_vector else outputs
-
-    def input_jacobian(self, X: ArrayLike) -> Floats:
-        """Differentiate each prediction with respect to each feature, in your units.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows, outputs, features)
-            NaN for a column of text.
-
-        Examples
-        --------
-        >>> model = cln.Regressor(2, ridge=1e-6, random_state=0).fit([[0], [1], [2], [3]], [0, 2, 4, 6])
-        >>> model.input_jacobian([[1.5]]).round(1)
-        array([[[2.]]])
-        """
-        return self._jacobian(X)
-
-    def _output_function(self) -> str:
-        return "linear"
-
-    def _output_counts(self) -> tuple[int, int]:
-        count = 1 if self._is_vector else np.size(self.output_scaling_.scale)
-        return count, count
-
-    def to_tree(self) -> dict[str, Any]:
-        return super().to_tree() | {"is_vector": self._is_vector}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        self = super().from_tree(tree)
-        self._is_vector = checks.flag("is_vector", tree["is_vector"])
-        self._check_parts()
-        return self
-
-
-class FittedClassifier(Fitted):
-    """The part of `Classifier` that predicts."""
-
-    classes_: np.ndarray
-    multilabel_: bool
-
-    def predict(self, X: ArrayLike) -> np.ndarray:
-        """Predict the most probable label.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows,) or (rows, labels)
-            The second form holds 0 and 1, if y was like that.
-
-        Examples
-        --------
-        >>> model = cln.Classifier(2, ridge=0.01, random_state=0).fit([[0], [1]], ["no", "yes"])
-        >>> model.predict([[0.9]]).tolist()
-        ['yes']
-        """
-        outputs = self._outputs(X)
-        if self.multilabel_:
-            return (outputs > 0.5).astype(np.int64)
-        codes = (outputs[:, 0] > 0.5).astype(np.intp) if self._is_binary else outputs.argmax(axis=1)
-        return self.classes_[codes]
-
-    def predict_proba(self, X: ArrayLike) -> Floats:
-        """Predict the probability of each class.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            In the order of `classes_`.
-
-        Examples
-        --------
-        >>> model = cln.Classifier(2, ridge=0.01, random_state=0).fit([[0], [1]], ["no", "yes"])
-        >>> model.predict_proba([[1]]).round()
-        array([[0., 1.]])
-        """
-        outputs = self._outputs(X)
-        return np.hstack([1.0 - outputs, outputs]) if self._is_binary else outputs
-
-    def predict_log_proba(self, X: ArrayLike) -> Floats:
-        """Predict the natural logarithm of each class's probability.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            Always finite: at least -708.
-
-        Examples
-        --------
-        >>> model = cln.Classifier(2, ridge=0.01, random_state=0).fit([[0], [1]], ["no", "yes"])
-        >>> np.exp(model.predict_log_proba([[1]])).round()
-        array([[0., 1.]])
-        """
-        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))
-
-    def input_jacobian(self, X: ArrayLike) -> Floats:
-        """Differentiate each probability with respect to each feature, in your units.
-
-        Parameters
-        ----------
-        X : array-like or data frame of shape (rows, features)
-
-        Returns
-        -------
-        ndarray of shape (rows, classes, features)
-            NaN for a column of text.
-
-        Examples
-        --------
-        >>> model = cln.Classifier(2, ridge=0.01, random_state=0).fit([[0], [1]], ["no", "yes"])
-        >>> np.sign(model.input_jacobian([[0.5]])).tolist()
-        [[[-1.0], [1.0]]]
-        """
-        jacobian = self._jacobian(X)
-        return np.hstack([-jacobian, jacobian]) if self._is_binary else jacobian
-
-    @property
-    def _is_binary(self) -> bool:
-        """Two classes share one output, the probability of the second."""
-        return len(self.classes_) == 2 and not self.multilabel_
-
-    def _output_function(self) -> str:
-        return "logistic" if self._is_binary or self.multilabel_ else "softmax"
-
-    def _output_counts(self) -> tuple[int, int]:
-        count = len(self.classes_)
-        if self.multilabel_:
-            return count, count
-        return 1 if self._is_binary else count, 1
-
-    def _check_parts(self) -> None:
-        if np.ndim(self.classes_) != 1 or not np.array_equal(np.unique(self.classes_), self.classes_):
-            raise _disagreement("its classes are not distinct and sorted")
-        super()._check_parts()
-        if self.output_scaling_.shift.any() or (self.output_scaling_.scale != 1.0).any():
-            raise _disagreement("its probabilities are scaled")
-
-    def to_tree(self) -> dict[str, Any]:
-        return super().to_tree() | {"classes": self.classes_, "multilabel": self.multilabel_}
-
-    @classmethod
-    def from_tree(cls, tree: dict[str, Any]) -> Self:
-        self = super().from_tree(tree)
-        self.classes_ = tree["classes"]
-        self.multilabel_ = checks.flag("multilabel", tree["multilabel"])
-        self._check_parts()
-        return self

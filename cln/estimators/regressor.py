@@ -1,5 +1,6 @@
 """`cln.Regressor`."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,10 @@ from sklearn.utils import check_array, check_consistent_length
 
 from cln._typing import Floats
 from cln.estimators.base import Estimator
-from cln.estimators.fitted import FittedRegressor
-from cln.estimators.rows import Rows, Scaling
-from cln.losses import Loss
+from cln.estimators.fitted_regressor import FittedRegressor
 
 
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class Regressor(RegressorMixin, FittedRegressor, Estimator):
     """A smooth model of one or more numbers, which scales, regularises and stops by itself.
 
@@ -77,6 +77,8 @@ class Regressor(RegressorMixin, FittedRegressor, Estimator):
     array([0.84])
     """
 
+    target_transform: str | None = "auto"
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
@@ -86,16 +88,22 @@ class Regressor(RegressorMixin, FittedRegressor, Estimator):
         given = np.asarray(y)
         if given.dtype.kind in "mM":
             raise ValueError(f"y has type {given.dtype}: turn it into numbers")
-        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        values = check_array(y, ensure_2d=False, dtype=np.float64, ensure_all_finite="allow-nan", input_name="y")
         check_consistent_length(weight, values)
         targets = values.reshape(len(values), -1)
         if continued and targets.shape[1] != len(self.output_scaling_.scale):
             raise ValueError("warm_start continues the fitted networks, so the number of targets cannot change")
+        if continued and (targets[:, self.log_targets_] <= 0.0).any():
+            raise ValueError(
+                "warm_start continues networks of y's logarithm, so y must be positive: set warm_start=False"
+            )
         self._is_vector = values.ndim == 1
         return targets, weight
 
-    def _output_scaling(self, rows: Rows, loss: Loss) -> Scaling:
-        return Scaling.of(rows.y, rows.weight) if loss.is_quadratic else Scaling.robust(rows.y, rows.weight)
+    def _checked_transform(self) -> str | None:
+        if self.target_transform not in ("auto", "log", None):
+            raise ValueError(f'target_transform must be "auto", "log" or None, not {self.target_transform!r}')
+        return self.target_transform
 
-    def _output_names(self) -> Sequence[Any]:
-        return self.target_names_ or range(len(self.output_scaling_.scale))
+    def _output_names(self, n_outputs: int) -> Sequence[Any]:
+        return self.target_names_ or range(n_outputs)

@@ -138,11 +138,13 @@ def _generate(function: Function) -> _Kernels:
             delta = row(deltas, k)
             link_slopes(ranges[k, 0], ranges[k, 1], softmax, row(scratch, k), y, delta, count)
             for p in range(count):
-                error = y[p] - row(targets, k)[p]
+                is_known = not math.isnan(row(targets, k)[p])
+                error = y[p] - row(targets, k)[p] if is_known else 0.0
                 value, slope, _ = terms(data, k, error)
-                loss += weights[p] * value + 0.0 * error  # a NaN must show, whatever branch it takes
+                weight = weights[p] * is_known
+                loss += weight * value + 0.0 * error  # a NaN must show, whatever branch it takes
                 worst = max(worst, abs(error))
-                delta[p] *= weights[p] * slope
+                delta[p] *= weight * slope
         if softmax:
             softmax_vjp(outputs, deltas, n_outputs, count)
         return loss, worst
@@ -154,10 +156,11 @@ def _generate(function: Function) -> _Kernels:
         target = row(targets, output)
         floor = 1e-100
         for p in range(count):
-            floor += _MIN_ERROR / count * abs(y[p] - target[p])
+            floor += 0.0 if math.isnan(target[p]) else _MIN_ERROR / count * abs(y[p] - target[p])
         for p in range(count):
             error = y[p] - target[p]
             weight = terms(data, output, math.copysign(max(abs(error), floor), error))[2]
+            weight = 0.0 if math.isnan(target[p]) else weight
             row(scratch, 2 * n_outputs + output)[p] *= math.sqrt(row(targets, n_outputs)[p] * weight)
 
     @kernel

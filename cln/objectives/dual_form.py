@@ -74,9 +74,10 @@ def _copy_columns(rows: Pointer, n_rows: int, out: Floats, first_row: int, first
 
 
 @inner
-def _fill_factors(dual: DualForm, weights: Pointer) -> None:
-    batch = dual.batch
-    scratch = at(dual.scratch, 0)
+def fill_factors(
+    batch: Batch, weigh: Closure, weights: Pointer, scratch: Pointer, deltas: Floats, inputs: Floats
+) -> None:
+    """Write the `deltas` and `inputs` that `DualForm` describes."""
     net = batch.net
     blocks = batch.net.blocks
     for index in range(len(batch.tiles)):
@@ -88,17 +89,15 @@ def _fill_factors(dual: DualForm, weights: Pointer) -> None:
         apply_links(net.ranges, net.softmax, scratch, count)
         for output in range(len(net.ranges)):
             column = output * batch.n_patterns + first
-            back_from_output(net, dual.weigh, output, weights, tile, scratch, count)
+            back_from_output(net, weigh, output, weights, tile, scratch, count)
             unit = 0
             first_input = 0
             for block in range(len(blocks)):
                 units = blocks[block, UNITS]
                 fan_in = blocks[block, FAN_IN]
-                _copy_columns(row(scratch, blocks[block, DELTAS]), units, dual.deltas, unit, column, live)
+                _copy_columns(row(scratch, blocks[block, DELTAS]), units, deltas, unit, column, live)
                 if output == 0:
-                    _copy_columns(
-                        block_inputs(blocks, block, tile, scratch), fan_in, dual.inputs, first_input, first, live
-                    )
+                    _copy_columns(block_inputs(blocks, block, tile, scratch), fan_in, inputs, first_input, first, live)
                 unit = unit + units
                 first_input = first_input + fan_in
 
@@ -145,7 +144,7 @@ def jvp(dual: DualForm, step: Floats, out: Floats) -> None:
 @inner
 def linearise(dual: DualForm, weights: Floats, diagonal: Floats) -> None:
     """Take the Jacobian at `weights`, and write the Gauss-Newton matrix's diagonal."""
-    _fill_factors(dual, at(weights, 0))
+    fill_factors(dual.batch, dual.weigh, at(weights, 0), at(dual.scratch, 0), dual.deltas, dual.inputs)
     inputs = at(dual.inputs, 0)
     squares = at(dual.scaled, 0)
     for place in range(dual.inputs.size):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import cln._checks as checks
 from cln._jit.closures import Closure
@@ -37,9 +37,11 @@ class Problem:
     sample_weight: Floats
     loss: Loss
     ridge: Any
-    """A number, or one for each weight."""
+    """A number for all weights but biases, centres and widths; or one for each weight."""
     gains: Floats | None = None
     """What each output's pre-activation is multiplied by, in a NetworkObjective."""
+    missing: NDArray[np.bool_] | None = None
+    """(patterns, outputs): the targets that an `ErrorLoss` is to skip. `y` holds ordinary values there."""
 
     @classmethod
     def checked(
@@ -82,7 +84,7 @@ class Problem:
 
     def penalty(self) -> Floats:
         """Each weight's ridge."""
-        return self.ridge * self.architecture.penalised()
+        return self.ridge if np.ndim(self.ridge) else self.ridge * self.architecture.penalised()
 
     def new_sums(self) -> Floats:
         """`GradientPass.sums`. The parts are a power of two in number, which shares out evenly among most teams."""
@@ -112,9 +114,13 @@ class NetworkObjective:
         self.problem = problem
         self.team = team
         net = problem.architecture.compiled()
+        y = problem.y
+        if problem.missing is not None:
+            y = np.where(problem.missing, np.nan, y)
+            y.setflags(write=False)
         self.batch = Batch(
             net if problem.gains is None else with_gains(net, problem.gains),
-            as_tiles(problem.X, problem.y, problem.sample_weight),
+            as_tiles(problem.X, y, problem.sample_weight),
             len(problem.X),
             problem.loss.measure(),
             problem.penalty(),

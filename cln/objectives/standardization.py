@@ -108,9 +108,8 @@ class _Rescaled(Standardization):
         else:
             changes["sample_weight"] = problem.sample_weight / self.loss_unit
         if problem.ridge:
-            changes["ridge"] = np.square(
-                math.sqrt(problem.ridge) / math.sqrt(self.loss_unit) * self.weight_map.diagonal
-            )
+            roots = math.sqrt(problem.ridge) / math.sqrt(self.loss_unit) * self.weight_map.diagonal
+            changes["ridge"] = np.square(roots) * problem.architecture.penalised()
         return dataclasses.replace(problem, **changes)
 
     def to_internal(self, weights: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""A progress bar for long runs at a terminal."""
+"""A progress bar for long runs, at a terminal or in a notebook."""
 
 import multiprocessing
 import sys
@@ -8,15 +8,14 @@ from contextlib import ExitStack, contextmanager
 
 from cln.training.trainer import Observer, Trainer
 
-_QUIET_SECONDS = 1.0
+QUIET_SECONDS = 1.0
 
 
 def is_watched() -> bool:
     """Whether a person can see this run. Workers leave the terminal to whoever started them."""
-    at_terminal = sys.stderr is not None and sys.stderr.isatty()
-    return (
-        at_terminal and threading.current_thread() is threading.main_thread() and not multiprocessing.parent_process()
-    )
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    has_screen = in_notebook or (sys.stderr is not None and sys.stderr.isatty())
+    return has_screen and threading.current_thread() is threading.main_thread() and not multiprocessing.parent_process()
 
 
 @contextmanager
@@ -25,7 +24,7 @@ def progress_bar(loss_unit: float) -> Iterator[Observer]:
 
     def update(trainer: Trainer) -> None:
         nonlocal bar
-        if bar is None and trainer.seconds > _QUIET_SECONDS:
+        if bar is None and trainer.seconds > QUIET_SECONDS:
             from tqdm import tqdm
 
             total = trainer.rules.max_epochs

@@ -1,4 +1,4 @@
-"""The five UCI regression tables, and their published splits."""
+"""The six UCI regression tables, and their published splits."""
 
 from collections.abc import Iterator
 
@@ -13,6 +13,7 @@ FILES = {
     "concrete": "Concrete_Data.csv",
     "red wine": "winequality-red.csv",
     "kin8nm": "kin8nm.csv",
+    "power": "power.csv",
 }
 
 Split = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]

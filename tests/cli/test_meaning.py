@@ -42,14 +42,19 @@ def predicted(command, table, **options):
         ("Tube ID", [f"T{k}" for k in COUNT], "Leaving"),
         ("", SIZES, "Leaving"),
         ("Unnamed: 0", COUNT, "Leaving"),
-        ("day", [f"{k % 28 + 1:02}.01.2020" for k in COUNT], "Leaving"),
+        ("day", [f"{k % 28 + 1:02}.01.2020" for k in COUNT], "Splitting"),
+        ("timestamp", 1.7e9 + COUNT / 4, "Splitting"),
+        ("batch", COUNT // 4, "Splitting"),
+        ("machine id", COUNT % 8, "Splitting"),
+        ("time", COUNT / 4, None),
+        ("batch size", 2 ** (COUNT % 8), None),
         ("Tube ID", 20 + 5 * (COUNT % 6), "Keeping"),
         ("Tube ID", SIZES, "Keeping"),
         ("Tube ID", COUNT + 10, "Keeping"),
         ("ID", SIZES, "Keeping"),
         ("pipe ID", COUNT / 7, "Keeping"),
-        ("specimen_id", COUNT // 2, "Keeping"),
-        ("specimen_id", [f"S{k // 4}" for k in COUNT], "Keeping"),
+        ("specimen_id", COUNT // 2, "Splitting"),
+        ("specimen_id", [f"S{k // 4}" for k in COUNT], "Splitting"),
         ("voltage", COUNT + 1, "Keeping"),
         ("remark", [f"n{min(k, 30)}" for k in COUNT], "Keeping"),
         ("Reynolds number", CODES, None),
@@ -61,9 +66,9 @@ def predicted(command, table, **options):
 def test_name_and_values_must_both_mark_an_identifier(tmp_path, caplog, name, values, said, copies):
     pd.concat([pd.DataFrame({name: values, "x": X, "y": X})] * copies).to_csv(tmp_path / "t.csv", index=False)
     found = read_dataset(_parser().parse_args(["fit", str(tmp_path / "t.csv"), "--target", "y"]))
-    assert found.X.shape[1] == (1 if said == "Leaving" else 2)
+    assert found.X.shape[1] == (1 if said in ("Leaving", "Splitting") else 2)
     if copies == 1:
-        assert re.findall("Leaving|Keeping", caplog.text) == ([said] if said else [])
+        assert re.findall("Leaving|Keeping|Splitting", caplog.text) == ([said] if said else [])
 
 
 def test_a_table_without_names_loses_only_its_row_numbers(tmp_path):
@@ -149,7 +154,7 @@ def test_rows_that_lack_some_targets_are_told_from_those_with_none(command):
     pd.DataFrame({"x": X, "a": np.where(COUNT < 2, np.nan, X), "b": np.where(COUNT < 5, np.nan, X)}).to_csv("t.csv")
     err = command("fit", "t.csv", "--target", "a", "b", *SMALL).err
     assert "2 rows with no target, at line 2, 3" in err
-    assert "3 rows with only some of the targets (lacking 'b'), at line 4, 5, 6" in err
+    assert "Using 3 rows with only some of the targets" in err
 
 
 def test_standard_output_may_be_closed(command, monkeypatch):

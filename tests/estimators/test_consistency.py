@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import cln
-from cln.estimators.rows import Scaling
+from cln.estimators.scaling import Scaling
 from cln.persistence import load_predictor
 
 QUICK = {"hidden": 2, "ridge": 0.01, "n_networks": 2, "max_epochs": 20, "random_state": 0}

@@ -63,7 +63,7 @@ def test_a_refused_fit_leaves_the_model_as_it_was():
     with pytest.raises(ValueError, match="number and shape cannot change"):
         model.set_params(hidden=7).fit(*XOR)
     with pytest.raises(ValueError, match="method must be one of"):
-        model.set_params(warm_start=False, method="adam").fit(np.eye(4), 100 * XOR[1])
+        model.set_params(warm_start=False, method="guess").fit(np.eye(4), 100 * XOR[1])
     assert np.array_equal(model.predict(XOR[0]), before)
 
 
@@ -110,7 +110,7 @@ def test_other_architectures_and_methods_fit_several_outputs(settings):
 def test_the_search_suits_a_method_that_needs_hidden_units():
     X = np.linspace(-1, 1, 20)[:, None]
     model = cln.Regressor(3, method="escape", max_epochs=50, n_networks=2, random_state=0).fit(X, X[:, 0])
-    assert model.choice_.n_linear == 0
+    assert all(len(network.architecture.layers) == 3 for network in model.networks_)
     assert model.score(X, X[:, 0]) > 0.9
 
 
@@ -213,7 +213,7 @@ def test_only_the_ratios_of_weights_matter():
 
 
 def test_targets_that_are_no_plain_numbers_are_refused():
-    for y, message in ((np.ma.masked_equal([0, 1, 2, 9], 9), "NaN"), (pd.date_range("2020", periods=4), "datetime")):
+    for y, message in ((np.ma.masked_all(4), "all NaN"), (pd.date_range("2020", periods=4), "datetime")):
         with pytest.raises(ValueError, match=message):
             cln.Regressor(**QUICK).fit(XOR[0], y)
 

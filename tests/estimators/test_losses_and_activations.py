@@ -84,7 +84,7 @@ class TestEach:
         assert model.predict([[0.0, 0.0]]) == pytest.approx(0.25, abs=1e-5)
         assert np.abs(model.predict(100 * X) - 0.5).max() <= 1.0
         model.set_params(constraints=[cln.Monotone(1)])
-        if ACTIVATIONS[model.activation].monotone:
+        if model.activation == "auto" or ACTIVATIONS[model.activation].monotone:
             assert model.fit(X, Y).input_jacobian(3 * X)[:, 0, 1].min() >= 0.0
         else:
             with pytest.raises(ValueError, match=model.activation):

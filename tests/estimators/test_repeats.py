@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import cln
-from cln.estimators.folds import N_FOLDS
-from cln.estimators.repeats import as_counts, find_repeats
-from cln.estimators.rows import merged
+from cln.estimators.fitting.repeats import as_counts, find_repeats
+from cln.estimators.fitting.rows import N_FOLDS, merged
 
 SMALL = {"hidden": 8, "n_networks": 2, "random_state": 0}
 PLANTS = pd.DataFrame({"plant": list("abcd")})

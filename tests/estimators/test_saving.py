@@ -37,7 +37,8 @@ def test_a_loaded_model_predicts_and_refits_alike(model, tmp_path, request):
     cln.save(model, tmp_path / "model.h5")
     loaded = cln.load(tmp_path / "model.h5")
     assert loaded.predict(X).tolist() == model.predict(X).tolist()
-    assert (loaded.choice_, loaded.n_iter_) == (model.choice_, model.n_iter_)
+    assert (loaded.held_out_, loaded.notes_, loaded.n_iter_) == (model.held_out_, model.notes_, model.n_iter_)
+    assert np.array_equal(loaded.feature_importances_, model.feature_importances_)
     loaded.fit(X, CASES[request.node.callspec.params["model"]][1])
     assert np.array_equal(loaded.input_jacobian(X), model.input_jacobian(X))
 
@@ -62,7 +63,7 @@ def test_a_saved_model_predicts_without_scikit_learn(tmp_path):
     cln.save(model, tmp_path / "model.h5")
     code = """
 import sys, pandas
-from cln.estimators.fitted import FittedClassifier
+from cln.estimators.fitted_classifier import FittedClassifier
 from cln.storage.hdf5 import read_tree
 model = FittedClassifier.from_tree(read_tree(sys.argv[1], "classifier")[1])
 print(model.predict_proba(pandas.DataFrame({"size": [2.0], "kind": ["b"]})).tolist(), "sklearn" in sys.modules)

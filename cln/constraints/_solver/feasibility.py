@@ -65,7 +65,9 @@ def subsampled(problem: Problem) -> Problem:
     if step == 1:
         return problem
     some = Problem.checked(problem.architecture, problem.X[::step], problem.y[::step])
-    return dataclasses.replace(problem, X=some.X, y=some.y, sample_weight=step * problem.sample_weight[::step])
+    weight = step * problem.sample_weight[::step]
+    missing = None if problem.missing is None else problem.missing[::step]
+    return dataclasses.replace(problem, X=some.X, y=some.y, sample_weight=weight, missing=missing)
 
 
 class Preparation:

@@ -4,28 +4,33 @@ Where a loss is linear, moving a target changes it by a constant. But a huge tar
 initial weights, and its loss would hide all progress from the stop rules.
 """
 
+from __future__ import annotations
+
+import dataclasses
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cln.estimators.rows import Rows
+from cln.estimators.fitting.task import Task
 from cln.losses import Loss
-from cln.training.run import Run
+
+if TYPE_CHECKING:
+    from cln.estimators.fitting.fit import Result
 
 _LIMIT = 100.0  # standard deviations: far beyond ordinary noise, yet it costs the loss only two digits
 
 
-def train_clipped(train: Callable[[Rows], list[Run]], rows: Rows, loss: Loss) -> list[Run]:
-    """`train` on clipped targets. If the fit follows one halfway, it was no gross error: train on the given ones."""
-    if loss.is_quadratic:
-        return train(rows)
+def clipped(fit: Callable[[Task], Result], task: Task) -> Result:
+    """`fit` on clipped targets. If the fit follows one halfway, it was no gross error: fit the given ones."""
+    rows = task.rows
     far = np.abs(rows.y) > _LIMIT
-    if far.any() and _has_linear_tails(loss, rows.y.shape[1]):
-        runs = train(rows._replace(y=rows.y.clip(-_LIMIT, _LIMIT)))
-        outputs = np.mean([run.network.predict(rows.X, 1) for run in runs], axis=0)
+    if not task.fits_mean and far.any() and _has_linear_tails(task.loss, rows.y.shape[1]):
+        result = fit(dataclasses.replace(task, rows=rows._replace(y=rows.y.clip(-_LIMIT, _LIMIT))))
+        outputs = np.mean([member.state.network.predict(rows.X, 1) for member in result.members], axis=0)
         if np.abs(outputs[far]).max() < _LIMIT / 2:
-            return runs
-    return train(rows)
+            return result
+    return fit(task)
 
 
 def _has_linear_tails(loss: Loss, n_outputs: int) -> bool:

@@ -1,53 +1,15 @@
-"""Training rows: repeats merged and columns scaled."""
+"""Between the user's numbers and those of the networks."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from cln._rounding import without_rounding
-from cln._typing import Floats, Integers
-from cln.estimators.folds import N_FOLDS, assign_folds
-from cln.estimators.repeats import find_repeats
+from cln._typing import Floats
 
+_MAX_EXPONENT = 709.0
 _BULK = 0.8  # of the rows, so that a fifth may be gross errors
 _NORMAL_BULK = 1.2816  # standard deviations: that share of a normal distribution lies so near its median
-
-
-class Rows(NamedTuple):
-    """X (rows, inputs), y (rows, outputs), each row's weight (rows,) and the observations that it stands for."""
-
-    X: Floats
-    y: Floats
-    weight: Floats
-    observations: Integers
-
-    def where(self, chosen: np.ndarray) -> "Rows":
-        """The rows that a mask or indices choose."""
-        return Rows(*(array[chosen] for array in self))
-
-    def folds(self, are_classes: bool, rng: np.random.Generator) -> Integers:
-        """Each row's fold. The parts of a repeated row, which `merged` leaves adjacent, go to different ones."""
-        is_new = np.r_[True, (np.nan_to_num(self.X[1:]) != np.nan_to_num(self.X[:-1])).any(axis=1)]
-        is_new[1:] |= (self.y[1:] != self.y[:-1]).any(axis=1)
-        return assign_folds(self.y, are_classes, rng.random(len(is_new))[np.cumsum(is_new) - 1])
-
-
-def merged(X: Floats, y: Floats, weight: Floats, counts: Floats | None = None) -> Rows:
-    """The distinct rows, sorted, with weights that sum to the number of observations: order and unit do not matter.
-
-    A row that was observed many times is split into up to one part for each fold. Its observations are shared among
-    the parts at random, so that the folds differ as much as they would have without merging.
-    """
-    first, group, observations = find_repeats(X, y, counts)
-    shares = np.zeros((len(first), N_FOLDS), np.int64)
-    shares[:, 0] = observations
-    many = observations > 1
-    shares[many] = np.random.default_rng(0).multinomial(observations[many], np.full(N_FOLDS, 1 / N_FOLDS))
-    distinct = np.nonzero(shares)[0]
-    parts = shares[shares > 0]
-    weight = (np.bincount(group, weight) / observations)[distinct] * parts
-    weight /= weight.max()
-    return Rows(X[first[distinct]], y[first[distinct]], weight / (weight.sum() / parts.sum()), parts)
 
 
 class Scaling(NamedTuple):
@@ -77,8 +39,8 @@ class Scaling(NamedTuple):
     @classmethod
     def robust(cls, columns: Floats, weight: Floats) -> "Scaling":
         """The weighted median, and an estimate of the standard deviation that gross errors do not inflate."""
-        median = np.quantile(columns, 0.5, axis=0, weights=weight, method="inverted_cdf")
-        spread = np.quantile(np.abs(columns - median), _BULK, axis=0, weights=weight, method="inverted_cdf")
+        median = _quantiles(columns, weight, 0.5)
+        spread = _quantiles(np.abs(columns - median), weight, _BULK)
         return cls(median, np.where(spread > 0.0, spread / _NORMAL_BULK, cls.of(columns, weight).scale))
 
     @classmethod
@@ -97,3 +59,54 @@ class Scaling(NamedTuple):
         scaled /= self.scale
         np.copyto(scaled, 0.0, where=np.isnan(scaled))
         return scaled
+
+
+def _quantiles(columns: Floats, weight: Floats, share: float) -> Floats:
+    return np.array([np.nanquantile(each, share, weights=weight, method="inverted_cdf") for each in columns.T])
+
+
+def warped(columns: Floats, knees: Floats) -> Floats:
+    """asinh(value / knee), where the knee is not 0: a logarithm of large values that is defined for all."""
+    if not knees.any():
+        return columns
+    chosen = np.flatnonzero(knees)
+    result = columns.copy()
+    result[:, chosen] = np.arcsinh(columns[:, chosen] / knees[chosen])
+    return result
+
+
+def logged(columns: Floats, is_logged: np.ndarray) -> Floats:
+    """With the logarithm of these columns."""
+    return np.log(columns, out=columns.copy(), where=is_logged) if is_logged.any() else columns
+
+
+class Encoding(NamedTuple):
+    """How the matrix of a table and its targets become what the networks see."""
+
+    knees: Floats
+    inputs: Scaling
+    is_logged: np.ndarray
+    outputs: Scaling
+
+    def encode_inputs(self, matrix: Floats) -> Floats:
+        return self.inputs.apply(warped(matrix, self.knees))
+
+    def encode_targets(self, y: Floats) -> Floats:
+        """NaN stays."""
+        return (logged(y, self.is_logged) - self.outputs.shift) / self.outputs.scale
+
+    def decode(self, outputs: Floats) -> Floats:
+        """(rows, outputs) in the user's units. A logged target stays finite."""
+        values = outputs * self.outputs.scale
+        values += self.outputs.shift
+        if self.is_logged.any():
+            values[:, self.is_logged] = np.exp(np.minimum(values[:, self.is_logged], _MAX_EXPONENT))
+        return values
+
+    def warp_slopes(self, inputs: Floats) -> Floats:
+        """(rows, inputs): the derivative of `warped`, at these encoded inputs."""
+        chosen = np.flatnonzero(self.knees)
+        slopes = np.ones(inputs.shape)
+        values = inputs[:, chosen] * self.inputs.scale[chosen] + self.inputs.shift[chosen]
+        slopes[:, chosen] = 1.0 / (self.knees[chosen] * np.cosh(values))
+        return slopes

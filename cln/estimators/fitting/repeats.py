@@ -45,7 +45,7 @@ def find_repeats(X: Floats, y: Floats, counts: Floats | None = None) -> Repeats:
     if must_recur:
         repeats = totals
     pastes = _common_factor(repeats)
-    if pastes <= MAX_PASTES or not (must_recur or all(map(_has_levels, X.T))):
+    if pastes <= MAX_PASTES or not (must_recur or all(map(has_levels, X.T))):
         repeats = np.maximum(repeats // pastes, 1)
     return Repeats(first, group, repeats if is_tally else np.where(repeats >= MIN_REPEATS, repeats, 1))
 
@@ -67,7 +67,7 @@ def _is_tally(X: Floats, y: Floats) -> bool:
     return bool((np.bincount(inputs)[inputs] > 1).mean() > 0.5)
 
 
-def _has_levels(column: Floats) -> bool:
+def has_levels(column: Floats) -> bool:
     return 2 * len(np.unique(column)) <= len(column)
 
 

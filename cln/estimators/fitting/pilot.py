@@ -1,0 +1,105 @@
+"""Short free fits that settle the transforms, which targets to set aside, and the weight of rows with gaps."""
+
+import dataclasses
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from cln._typing import Floats
+from cln.estimators.fitting.candidates import MANY_ROWS, Settings, candidates
+from cln.estimators.fitting.given import Given
+from cln.estimators.fitting.gross import gross_errors
+from cln.estimators.fitting.importance import relevant_inputs
+from cln.estimators.fitting.race import ROUNDS_AT_ONCE, Race
+from cln.estimators.fitting.transforms import Trial, best_transforms
+from cln.estimators.fitting.workers import Workers
+from cln.estimators.scaling import Encoding
+
+_MAX_PASSES = 4  # each can uncover errors that larger ones hid
+_ROUNDS = 2 * ROUNDS_AT_ONCE
+_WORTH_WEIGHING = 0.25
+
+
+class Pilot(NamedTuple):
+    given: Given
+    """Without the targets that were set aside."""
+    trial: Trial
+    set_aside: np.ndarray
+    """(rows, outputs), of the rows that were given."""
+
+
+def pilot(given: Given, settings: Settings, workers: Workers, seed: int, max_epochs: int | None) -> Pilot:
+    """Clean data takes one pass. Suspect targets are left out of the next, which then judges them."""
+
+    def run(cleaned: Given, encoding: Encoding) -> Trial:
+        task = dataclasses.replace(cleaned, constraints=()).task(encoding)
+        race = Race(task, cleaned.splits, workers, seed, max_epochs)
+        race.enter(candidates(task, settings)[:1])
+        race.run(_ROUNDS if len(task.rows.X) <= MANY_ROWS else ROUNDS_AT_ONCE)
+        return Trial(encoding, race)
+
+    rows = given.rows
+    has_gap = np.count_nonzero(np.isnan(rows.X[:, : len(given.columns.numeric)]), axis=1) > 0
+    set_aside = np.zeros(rows.y.shape, bool)
+    gap_weight = 1.0
+    passes: list[Pilot] = []
+    while True:
+        weight = np.where(has_gap, gap_weight, 1.0) * rows.weight
+        cleaned = given.with_rows(rows._replace(y=np.where(set_aside, np.nan, rows.y), weight=weight))
+        trial = best_transforms(cleaned, functools.partial(run, cleaned))
+        passes.append(Pilot(cleaned, trial, set_aside))
+        if given.loss_setting != "auto" or given.loss.is_for_classes:
+            return passes[-1]
+        errors, points = _errors(given, passes[-1])
+        gross = _gross(given, trial.encoding, errors, points, ~has_gap, only_suspect=not set_aside.any())
+        wanted = _gap_weight(np.where(gross, np.nan, errors), has_gap)
+        if len(passes) > 1 and not set_aside.any():  # suspects have been judged already, or there were none
+            gross = set_aside if any(each.set_aside.any() for each in passes) else gross
+        if wanted < _WORTH_WEIGHING * gap_weight and len(passes) < _MAX_PASSES:
+            gap_weight = wanted
+        elif (gross == set_aside).all() or (len(passes) > _MAX_PASSES and not (set_aside & ~gross).any()):
+            return passes[-1]
+        elif not gross.any() and gap_weight == 1.0:
+            return passes[0]
+        set_aside = gross if len(passes) <= _MAX_PASSES else gross & set_aside
+        if not given.with_rows(rows._replace(y=np.where(set_aside, np.nan, rows.y))).splits:
+            return passes[0]
+
+
+def _errors(given: Given, current: Pilot) -> tuple[Floats, Floats]:
+    """For all rows: the errors, held out where they can be; and the inputs that matter, weighted by how much."""
+    encoding, race = current.trial
+    entry = race.entries[0]
+    networks = [track.states[entry.best_round].network for track in entry.tracks]
+    X = encoding.encode_inputs(given.rows.X)
+    outputs = np.mean([network.predict(X, 1) for network in networks], axis=0)
+    kept = np.flatnonzero(~(current.set_aside | np.isnan(given.rows.y)).all(axis=1))
+    outputs[kept[race.held_rows]] = entry.best_outputs
+    chosen, relevance = relevant_inputs(networks, X)
+    return _encoded(given, encoding) - outputs, X[:, chosen] * relevance
+
+
+def _encoded(given: Given, encoding: Encoding) -> Floats:
+    """The targets. One that was set aside may have no logarithm."""
+    y = given.rows.y
+    return encoding.encode_targets(np.where(encoding.is_logged & (y <= 0.0), np.finfo(float).tiny, y))
+
+
+def _gross(
+    given: Given, encoding: Encoding, errors: Floats, points: Floats, is_whole: np.ndarray, only_suspect: bool
+) -> np.ndarray:
+    y = _encoded(given, encoding)
+    gross = np.zeros(y.shape, bool)
+    for k in range(y.shape[1]):
+        rows = np.flatnonzero(is_whole & ~np.isnan(y[:, k]))
+        gross[rows, k] = gross_errors(points[rows], y[rows, k], errors[rows, k], only_suspect)
+    return gross & (given.rows.observations == 1)[:, None]
+
+
+def _gap_weight(errors: Floats, has_gap: np.ndarray) -> float:
+    """A row that lacks an input that matters is as good as noisier, and should weigh less in proportion."""
+    whole, lacking = (np.square(errors[rows][~np.isnan(errors[rows])]) for rows in (~has_gap, has_gap))
+    if len(whole) < len(lacking) or not lacking.any():
+        return 1.0
+    return max(float(whole.mean() / lacking.mean()), 1e-12)

@@ -1,0 +1,116 @@
+"""Choosing logarithms of inputs and targets, by short races of one model."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cln._typing import Floats
+from cln.estimators.fitting.given import Given
+from cln.estimators.fitting.race import Race
+from cln.estimators.fitting.rows import evenly
+from cln.estimators.scaling import Encoding
+
+_DECADE = 10.0
+_MIN_RATIO = 1.5  # over a shorter range, a logarithm is all but straight
+_MIN_DISTINCT = 4
+_MAX_ROWS = 10_000
+_CLEARLY = 2.0  # standard errors
+
+
+class Trial(NamedTuple):
+    """An encoding, and a race of one model under it."""
+
+    encoding: Encoding
+    race: Race
+
+    @property
+    def outputs(self) -> Floats:
+        return self.race.entries[0].best_outputs
+
+
+def fixed_encoding(given: Given) -> Encoding:
+    """With no transform but one that the user has asked for."""
+    is_logged = np.full(given.rows.y.shape[1], given.target_transform == "log")
+    if is_logged.any() and np.nanmin(given.rows.y) <= 0.0:
+        raise ValueError(f'target_transform="log" needs positive targets, and one is {np.nanmin(given.rows.y):g}')
+    return given.encoding(np.zeros(given.rows.X.shape[1]), is_logged)
+
+
+def best_transforms(given: Given, run: Callable[[Encoding], Trial]) -> Trial:
+    """Inputs that span decades may be logged. With a logged target all positive ones may be, as a power law asks."""
+    fixed = fixed_encoding(given)
+    if not all(each.is_about_outputs for each in given.constraints):
+        return run(fixed)
+    X = given.rows.X[evenly(len(given.rows.X), _MAX_ROWS)]
+    decades = _knees(X)
+    low = np.fmin.reduce(X)
+    is_positive = (
+        (low > 0.0) & (np.fmax.reduce(X) / _MIN_RATIO > low) & ((low < X) & (np.fmax.reduce(X) > X)).any(axis=0)
+    )
+    powers = np.where(is_positive, low / _DECADE, decades)
+
+    def best_inputs(is_logged: np.ndarray) -> Trial:
+        plain = run(given.encoding(fixed.knees, is_logged))
+        knees = powers if is_logged.any() else decades
+        if not knees.any():
+            return plain
+        warped = run(given.encoding(knees, is_logged))
+        return warped if plain.race.judge.excess(plain.outputs, warped.outputs) > 1.0 else plain
+
+    plain = best_inputs(fixed.is_logged)
+    loggable = _loggable(given)
+    if not loggable.any():
+        return plain
+    logged = best_inputs(loggable)
+    is_logged = np.array([can and _log_is_better(given, plain, logged, k) for k, can in enumerate(loggable)])
+    if (is_logged == loggable).all():
+        return logged
+    return best_inputs(is_logged) if is_logged.any() else plain
+
+
+def _knees(X: Floats) -> Floats:
+    """(inputs,): where a column that spans decades is to turn from straight to logarithmic; 0 for any other."""
+    knees = np.zeros(X.shape[1])
+    for j, column in enumerate(X.T):
+        sizes = np.unique(np.abs(column[np.nan_to_num(column) != 0.0]))
+        if len(sizes) >= _MIN_DISTINCT and sizes[-1] / _DECADE > sizes[(len(sizes) - 1) // 2]:
+            # Where the values cross zero, the smallest sizes are no finer in scale than the usual ones.
+            crosses_zero = np.nanmin(column) < 0.0 < np.nanmax(column)
+            knees[j] = sizes[len(sizes) // (2 if crosses_zero else 50)]
+    return knees
+
+
+def _loggable(given: Given) -> np.ndarray:
+    """(outputs,): the targets that are positive, vary enough, and whose constraints would hold for a logarithm."""
+    y = given.rows.y
+    loggable = np.zeros(y.shape[1], bool)
+    if given.target_transform == "auto" and given.loss.is_quadratic:
+        low = np.fmin.reduce(y)
+        loggable = (low > 0.0) & (np.fmax.reduce(y) / _MIN_RATIO > low)
+    if loggable.any() and given.constraints:
+        try:
+            given.scaled_constraints(given.encoding(np.zeros(given.rows.X.shape[1]), loggable))
+        except ValueError:
+            loggable[:] = False
+    return loggable
+
+
+def _log_is_better(given: Given, plain: Trial, logged: Trial, output: int) -> bool:
+    """If its squared error is likely less; or is not clearly more, and its errors are clearly relative ones."""
+    race = plain.race
+    y = given.rows.y[race.held_rows, output]
+    known = ~np.isnan(y)
+    if not known.any():
+        return False
+    unit = plain.encoding.outputs.scale[output]
+    first, second = (each.encoding.decode(each.outputs)[:, output] for each in (plain, logged))
+    with np.errstate(over="ignore", divide="ignore", invalid="ignore"):
+        squares = np.where(known, np.square((np.array([first, second]) - y) / unit), 0.0)
+        relative = np.where(known, np.square(np.log(second / y)), 0.0)
+        excess = race.judge.standard_errors(squares[1] - squares[0])
+        variances = squares[0, known].mean(), relative[known].mean()
+        plain_surprise = np.log(variances[0]) + squares[0] / variances[0]
+        logged_surprise = np.log(variances[1]) + relative / variances[1] + 2.0 * np.log(y / unit)
+        gain = race.judge.standard_errors(np.where(known, plain_surprise - logged_surprise, 0.0))
+    return bool(excess < _CLEARLY and (gain > _CLEARLY or excess < -1.0))
