@@ -29,7 +29,7 @@ def summary(model: Any, dataset: Dataset) -> str:
             aim = f" (aim {model._checked_loss().quantile:g})" if name == "share_below" else ""
             rows[_LABELS[name] + aim + suffix] = [np.atleast_1d(each[name])[k] for each in (held, held["linear"])]
     width = max(map(len, rows))
-    lines = [f"Split: {dataset.split.description or held['split']}"]
+    lines = [f"Split: {held['split']}"]
     lines.append(f"Held-out score, on {counted(held['rows'], 'row')} predicted by networks that had not seen them:")
     lines.append(f"  {'':{width}}  {'cln':>10}  {'linear baseline':>15}")
     lines += [f"  {name:{width}}  {ours:10.4g}  {theirs:15.4g}" for name, (ours, theirs) in rows.items()]

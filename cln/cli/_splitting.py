@@ -15,7 +15,9 @@ from cln.tables.cells import DATE
 
 logger = logging.getLogger("cln")
 
-_STRETCHES = 5  # one for each fold: shorter ones would have neighbours in time to copy from
+_MIN_VALUES = 5  # one for each fold
+_STRETCHES = 8
+_FORECASTS = 5  # so that each is made from over a third of the rows
 _ROWS_TO_TELL = 10
 _CLOCK = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?")
 # Not "time" alone, which is an input as often as not.
@@ -28,6 +30,7 @@ class Split(NamedTuple):
     groups: np.ndarray | None = None
     columns: tuple[str, ...] = ()
     description: str = ""
+    cv: list[tuple[np.ndarray, np.ndarray]] | None = None
 
 
 def find_split(X: pd.DataFrame, group: str | None, time: str | None, wanted: set[str]) -> Split:
@@ -35,7 +38,7 @@ def find_split(X: pd.DataFrame, group: str | None, time: str | None, wanted: set
     is_found = group is None and time is None
     if is_found:
         free = [name for name in X if name not in wanted]
-        named = [name for name in free if names_groups(X, name) and X[name].nunique() >= _STRETCHES]
+        named = [name for name in free if names_groups(X, name) and X[name].nunique() >= _MIN_VALUES]
         group = min(named, key=lambda name: X[name].nunique(), default=None)  # the coarsest
         time = None if group else next((name for name in free if _is_time(X[name], name)), None)
     if time is not None:
@@ -66,7 +69,7 @@ def _starts_as(column: pd.Series, pattern: re.Pattern[str]) -> bool:
 
 
 def _is_time(column: pd.Series, name: str) -> bool:
-    if column.nunique() < _STRETCHES or 2 * column.isna().sum() > len(column):
+    if column.nunique() < _MIN_VALUES or 2 * column.isna().sum() > len(column):
         return False
     if column.dtype.kind == "f":
         return bool(_STAMP.search(words(name)))
@@ -96,7 +99,10 @@ def _by_time(X: pd.DataFrame, time: str, group: str | None) -> Split:
     stretches = stretches.ffill().bfill()  # a row with no time goes with its neighbour in the file
     if stretches.nunique() < 2:
         raise ValueError(f"--time needs rows of different times, and {time!r} has too few")
-    description = f"{stretches.nunique()} stretches of {time!r} held out in turn"
+    # From the past alone: between its past and its future, a drifting series is predicted better than it ever will be.
+    later = np.unique(stretches)[1:][-_FORECASTS:]
+    cv = [(np.flatnonzero(stretches < each), np.flatnonzero(stretches == each)) for each in later]
+    description = f"the last {len(cv)} of {stretches.nunique()} stretches of {time!r}, each predicted from those before"
     if group is None:
-        return Split(stretches.to_numpy(), (time,), description)
-    return Split(stretches.to_numpy(), (time, group), f"{description}, with each {group!r} whole")
+        return Split(stretches.to_numpy(), (time,), description, cv)
+    return Split(stretches.to_numpy(), (time, group), f"{description}, with each {group!r} whole", cv)

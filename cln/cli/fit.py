@@ -40,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--onnx", metavar="FILE", help="also write the model as ONNX")
     split = parser.add_argument_group("holding rows out (by default, by a repeating identifier or a timestamp, if any)")
     split.add_argument("--group", metavar="COLUMN", help="rows that share its value never validate one another")
-    split.add_argument("--time", metavar="COLUMN", help="hold out whole stretches of it")
+    split.add_argument("--time", metavar="COLUMN", help="predict later stretches of it from earlier ones")
     known = parser.add_argument_group("what you know (it holds for every input)")
     columns(known, "--increasing", "the prediction never falls as these grow")
     columns(known, "--decreasing", "the prediction never rises as these grow")
@@ -100,7 +100,9 @@ def run(args: argparse.Namespace) -> None:
         model.set_params(target_transform=None if args.target_transform == "none" else args.target_transform)
     elif args.target_transform == "log":
         raise ValueError("--target-transform needs a numeric target")
-    model.fit(dataset.X, dataset.y, groups=dataset.split.groups)
+    model.set_params(cv=dataset.split.cv).fit(dataset.X, dataset.y, groups=dataset.split.groups)
+    if model.held_out_ and dataset.split.description:
+        model.held_out_["split"] = dataset.split.description
     if args.out:
         save(model, args.out)
     if args.onnx:

@@ -6,13 +6,14 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 import cln
+from cln.tables.files import read_table
 from scripts.benchmarks._cores import on_all_cores
 from scripts.pages import public_data, table
 
 TABLES = {"yacht": {5: True}, "concrete": {0: True, 7: True, 3: False}}
 """For each monotone column, whether the target rises with it."""
 
-FEW, FEW_SPLITS, ALL_SPLITS, FIRST_SEED = 40, 100, 20, 1000
+FEW, FEW_SPLITS, ALL_SPLITS, FIRST_SEED = 40, 50, 20, 1000
 
 
 def load(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -77,6 +78,24 @@ def bounded_sine() -> float:
     )
 
 
+def auto_mpg(known: bool, seed: int) -> float:
+    """The mean squared error on the test file."""
+    training, test = (read_table(public_data(f"tables/auto_mpg_{part}.csv")) for part in ("train", "test"))
+    falling = [cln.Monotone(name, False) for name in ("Displacement", "Horsepower", "Weight") if known]
+    y = training.pop("MPG")
+    model = cln.Regressor(constraints=falling, random_state=seed, n_jobs=1).fit(training, y)
+    return _rmse(model, test[training.columns], test["MPG"]) ** 2
+
+
+def product(known: bool) -> float:
+    """The RMSE on a b^2 from 400 exact rows, over its standard deviation."""
+    X = np.random.default_rng(FIRST_SEED).random((3400, 2))
+    y = X[:, 0] * X[:, 1] ** 2
+    rising = [cln.Monotone(0), cln.Monotone(1)] if known else []
+    model = cln.Regressor(constraints=rising, random_state=FIRST_SEED, n_jobs=1).fit(X[:400], y[:400])
+    return _rmse(model, X[400:], y[400:]) / y.std()
+
+
 def measure() -> str:
     rows = []
     for name in TABLES:
@@ -86,6 +105,7 @@ def measure() -> str:
             peer = boosting(name) if n_train == FEW else ""
             change, broken = f"{monotone / free - 1:+.0%}", "{:.0%} ({:.0%})".format(*shares)
             rows.append([name, n_train, n_splits, free, monotone, change, peer, broken])
+    mpg = [np.mean(on_all_cores(auto_mpg, ((known, FIRST_SEED + k) for k in range(10)))) for known in (False, True)]
     return f"""
 ## The price of a guarantee
 
@@ -96,6 +116,11 @@ sweeping a feature across its range, from one of up to 50 test rows, ever goes t
 1% of the target's standard deviation.
 
 {table(["table", "training rows", "splits", "free", "monotone", "change", "boosting", "free fits broken"], rows)}
+
+On Quinlan's Auto MPG, in the split of Sivaraman and others (2020), the test file's mean squared error over ten seeds
+is {mpg[1]:.3g} with three falling inputs, and {mpg[0]:.3g} without. Nothing was chosen on that file. From 400 exact
+rows, a b² is fitted to {product(True):.3%} of its standard deviation with both inputs rising, and to
+{product(False):.3%} without.
 
 With `Bounded(0, 1)`, 200 points of 0.5 + 0.45 sin(4 pi x) on [0, 1] are fitted to an RMSE of {bounded_sine():.2g}.
 """

@@ -7,6 +7,7 @@ import pytest
 import cln
 from cln.estimators.fitting.repeats import as_counts, find_repeats
 from cln.estimators.fitting.rows import N_FOLDS, merged
+from cln.estimators.fitting.splits import default_splits
 
 SMALL = {"hidden": 8, "n_networks": 2, "random_state": 0}
 PLANTS = pd.DataFrame({"plant": list("abcd")})
@@ -72,4 +73,5 @@ def test_a_repeat_is_a_weight_and_a_frequent_row_reaches_every_fold():
     assert rows.weight.sum() == pytest.approx(rows.observations.sum())
     totals = pd.Series(rows.weight).groupby(rows.X[:, 0], dropna=False).sum()
     assert list(totals / totals.min()) == pytest.approx([1, 3, 100, 2])
-    assert sorted(rows.folds(False, np.random.default_rng(0))[rows.X[:, 0] == 4.0]) == list(range(N_FOLDS))
+    splits = default_splits(rows, None, False, np.random.default_rng(0))
+    assert all(4.0 in rows.X[splits.held_out(k)] for k in range(N_FOLDS))

@@ -5,8 +5,10 @@ import math
 from dataclasses import dataclass
 
 from cln.estimators.fitting import fourier
+from cln.estimators.fitting.cycles import find_cycles
 from cln.estimators.fitting.fourier import Fourier
 from cln.estimators.fitting.learner import Learner, exact_cost
+from cln.estimators.fitting.rows import evenly
 from cln.estimators.fitting.task import Task
 from cln.methods.lbfgs import LBFGS
 from cln.methods.lm import LM, DampedMethod
@@ -14,13 +16,14 @@ from cln.methods.method import Method
 from cln.networks.architecture import Architecture
 from cln.networks.mlp import MLP
 from cln.networks.rbf import RBF
+from cln.objectives.problem import pattern_cost
 
 Model = Learner | Fourier
 
 PLAIN_HIDDEN = (50,)
 PLAIN_ACTIVATION = "tanh"
 _ROUNDS = 40
-_ROWS_TIMES_ROUNDS = 20_000  # more rows are fitted in fewer rounds, down to half of _ROUNDS
+_TARGETS_TIMES_ROUNDS = 20_000  # more targets are fitted in fewer rounds, down to half of _ROUNDS
 _MIN_ROUNDS = 4
 _LINEAR_ROUNDS = 12
 _DAMPED_EPOCHS = 5
@@ -28,7 +31,10 @@ _OTHER_EPOCHS = 50
 _SHARED = 1e9  # as `pooling`: one precision for all inputs
 FEW_ROWS = 400  # up to here, time is no reason to stop short
 MANY_ROWS = 2000
+_MANY_INPUTS = 20
 _MAX_WEIGHTS_FOR_LM = 60
+_MAX_LM_PASSES = 120  # the gradients that one step may cost, and still beat L-BFGS on exact data
+_FOR_CLASSES = 4  # labels are never exact, so a step is worth this much less
 # In multiply-adds, of which a core does some 3e10 a second.
 _MAX_LM_STEP_COST = 1e9
 _MAX_RUN_COST = 3e11
@@ -67,8 +73,9 @@ def candidates(task: Task, settings: Settings) -> list[Model]:
         return [plain(task, settings)]
     n_rows, n_inputs = task.rows.X.shape
     n_outputs = task.rows.y.shape[1]
-    narrow = (12 if n_rows <= MANY_ROWS else 16) + 2 * min(n_outputs - 1, 8)
+    narrow = (12 if n_rows <= MANY_ROWS else 16) + min(n_outputs - 1, 16)
     wide = 32 + 2 * min(n_outputs - 1, 16)
+    sparsity = max(math.log(n_inputs), 1.0)  # the best of so many idle inputs explains about this much by chance
     needs = {each.needs for each in task.constraints}
 
     def model(hidden: tuple[int, ...], activation: str, **more: float) -> Learner:
@@ -88,13 +95,22 @@ def candidates(task: Task, settings: Settings) -> list[Model]:
             model((2 * narrow, narrow // 2), "tanh", steepness=3.0),
             model((wide, wide), "relu", pooling=10.0),
         ]
+        if n_inputs > max(2 * n_rows, _MANY_INPUTS):  # too few rows to tell such networks apart, at a high cost
+            del models[1:]
+        if n_inputs > _MANY_INPUTS:
+            models.append(model((narrow // 2,), smooth, sparsity=math.sqrt(sparsity)))
+    if settings.is_open and not task.constraints and not settings.warm_start:
+        some = task.where(evenly(n_rows, 4 * MANY_ROWS))
+        cycles = find_cycles(some.rows.X, some.filled_targets)
+        if cycles:
+            models.append(dataclasses.replace(model((narrow, narrow), "sine"), cycles=cycles))
     found: list[Model] = list(dict.fromkeys(models))
     is_small = n_inputs <= fourier.MAX_INPUTS and n_outputs <= fourier.MAX_OUTPUTS and n_rows <= fourier.MAX_ROWS
     is_plain = task.output == "linear" and task.fits_mean and not task.constraints
     if is_small and is_plain and settings.is_open and settings.method is None and not settings.warm_start:
         found.append(Fourier(n_inputs, n_outputs))
     if task.has_only_shape_constraints and settings.hidden != () and is_searchable(settings.method):
-        found += [linear(task, settings), dataclasses.replace(linear(task, settings), pooling=0.0)]
+        found += [linear(task, settings), dataclasses.replace(linear(task, settings), pooling=0.0, sparsity=sparsity)]
     return found
 
 
@@ -117,17 +133,20 @@ def plain(task: Task, settings: Settings, architecture: Architecture | None = No
 
 def learner(task: Task, settings: Settings, architecture: Architecture, **more: float) -> Learner:
     """Levenberg-Marquardt while its matrix is cheap and the units are smooth, and L-BFGS beyond."""
+    n_rows = len(task.rows.X)
     method = settings.method
     if method is None or not is_searchable(method):
-        is_cheap = exact_cost(architecture, len(task.rows.X)) <= _MAX_LM_STEP_COST
+        passes = _MAX_LM_PASSES / (_FOR_CLASSES if task.loss.is_for_classes else 1)
+        is_cheap = exact_cost(architecture, n_rows) <= min(
+            passes * n_rows * pattern_cost(architecture), _MAX_LM_STEP_COST
+        )
         is_smooth = getattr(architecture, "activation", None) != "relu"
         method = LM() if (is_cheap and is_smooth) or _needs_lm(task) else LBFGS()
     epochs = _DAMPED_EPOCHS if isinstance(method, DampedMethod) else _OTHER_EPOCHS
     result = Learner(architecture, method, epochs, _ROUNDS, **more)  # type: ignore[arg-type]
     if settings.max_epochs is not None:
         return dataclasses.replace(result, rounds=math.ceil(settings.max_epochs / epochs))
-    n_rows = len(task.rows.X)
-    wanted = min(max(_ROWS_TIMES_ROUNDS // n_rows, _ROUNDS // 2), _ROUNDS)
+    wanted = min(max(_TARGETS_TIMES_ROUNDS // task.rows.y.size, _ROUNDS // 2), _ROUNDS)
     affordable = max(int(_MAX_RUN_COST / result.round_cost(n_rows)), _MIN_ROUNDS)
     return dataclasses.replace(result, rounds=min(wanted, affordable))
 

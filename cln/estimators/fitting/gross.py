@@ -20,7 +20,8 @@ def gross_errors(points: Floats, y: Floats, errors: Floats, only_suspect: bool) 
     """(rows,): which of `y` are gross errors, given a fit's `errors` and inputs weighted by their relevance.
 
     Such an error is far beyond the tail of all errors and beyond its neighbours' errors. It is larger than the
-    target's range among those neighbours, which an error at a kink or a step is not. And it does not lie beside others
+    target's range among those neighbours (or half that, if it lies outside), which an error at a kink or step is not.
+    And it does not lie beside others
     more often than chance would have it, as those on a narrow peak do.
     With `only_suspect`, for a fit that they may have bent, the first two tests are looser.
     """
@@ -30,7 +31,11 @@ def gross_errors(points: Floats, y: Floats, errors: Floats, only_suspect: bool) 
     errors = errors - np.median(errors)
     sizes = np.abs(errors)
     deviation = np.median(sizes) / _NORMAL_MEDIAN
-    limit = _SUSPECT * deviation if only_suspect else max(_GROSS * deviation, tail_limit(sizes, _TAIL_CHANCE))
+    limit = (
+        _SUSPECT * deviation
+        if only_suspect
+        else max(_GROSS * deviation, tail_limit(sizes[sizes <= _GROSS * deviation], _TAIL_CHANCE))
+    )
     flagged = sizes > limit
     rows = np.flatnonzero(flagged)
     if not len(rows):
@@ -38,7 +43,9 @@ def gross_errors(points: Floats, y: Floats, errors: Floats, only_suspect: bool) 
     others = np.flatnonzero(~flagged)
     tree = spatial.KDTree(points[others])
     distances, near = tree.query(points[rows], _NEIGHBOURS)
-    is_gross = sizes[rows] > np.ptp(y[others[near]], axis=1)
+    around = y[others[near]]
+    is_beyond = (y[rows] < around.min(axis=1)) | (y[rows] > around.max(axis=1))
+    is_gross = sizes[rows] > np.ptp(around, axis=1) / (1 + is_beyond)
     if not only_suspect:
         is_gross &= sizes[rows] > _GROSS * np.median(sizes[others[near]], axis=1) / _NORMAL_MEDIAN
         is_gross &= ~_is_clustered(points[rows], errors[rows] > 0.0, distances, len(y))

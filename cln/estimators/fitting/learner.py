@@ -73,6 +73,10 @@ class Learner:
     """How many weights' worth of evidence it takes to move an input's precision from the common one."""
     steepness: float = 0.0
     """If not 0, each first unit starts as a step of this slope in one input, at the value of a random row."""
+    cycles: tuple[tuple[int, float], ...] = ()
+    """Inputs and frequencies, for each of which two sine units start as a sine and a cosine."""
+    sparsity: float = 1.0
+    """How many times more than chance an input must explain to be kept."""
     first_noise: float = _FIRST_NOISE
     ridge: float | None = None
     """If given, it is not learnt."""
@@ -113,6 +117,8 @@ class Learner:
         weights = model.initial_weights(some.X, some.y, rng)
         if self.steepness:
             _make_steep(model, weights, some.X, self.steepness, rng)
+        if self.cycles:
+            _make_cyclic(model, weights, ridge, self.cycles)
         if not task.constraints:
             return state._replace(network=Network(model, weights))
         return self._train(task, state, model, weights, Limits(0), rng)
@@ -120,7 +126,7 @@ class Learner:
     def advance(self, task: Task, state: State, limits: Limits, rng: np.random.Generator) -> State:
         """One round: learn the regularisation from the last, if there was one, and train."""
         if len(state.curve) and self.ridge is None and not self.is_frozen:
-            state = _reestimated(task, state, self._posterior(task, state).determined, self.pooling)
+            state = _reestimated(task, state, self._posterior(task, state).determined, self.pooling, self.sparsity)
         limits = limits._replace(epochs=min(limits.epochs, self.epochs))
         return self._train(task, state, state.network, state.network.weights, limits, rng)
 
@@ -222,7 +228,18 @@ def _make_steep(mlp: Architecture, weights: Floats, X: Floats, steepness: float,
     first[:, 0] = -slopes * X[rng.integers(len(X), size=len(first)), inputs]
 
 
-def _reestimated(task: Task, state: State, determined: Floats, pooling: float) -> State:
+def _make_cyclic(mlp: Architecture, weights: Floats, ridge: Floats, cycles: tuple[tuple[int, float], ...]) -> None:
+    assert isinstance(mlp, MLP)
+    first = mlp.split(weights)[0]
+    for place, (feature, frequency) in enumerate(cycles):
+        pair = first[2 * place : 2 * place + 2]
+        pair[:] = 0.0
+        pair[:, 0] = 0.0, 0.5 * math.pi
+        pair[:, 1 + feature] = frequency
+        mlp.split(ridge)[0][:, 1 + feature] /= frequency**2
+
+
+def _reestimated(task: Task, state: State, determined: Floats, pooling: float, sparsity: float) -> State:
     """MacKay's updates: a group's precision is its determined weights over their sum of squares, and so the noise's."""
     architecture = state.network.architecture
     groups = _groups(architecture)
@@ -233,6 +250,7 @@ def _reestimated(task: Task, state: State, determined: Floats, pooling: float) -
     if pooling and len(counts[inputs]):
         squares[inputs] += pooling * squares[inputs].sum() / counts[inputs].sum()
         counts[inputs] += pooling
+    counts[inputs] *= sparsity
     precisions = state.ridge / state.noise
     halfway = np.sqrt(precisions * (counts / squares)[groups]).clip(*_PRECISIONS)  # whole steps would overshoot
     precisions = np.where(groups > 0, halfway, precisions)

@@ -54,7 +54,10 @@ def continued_members(
     jobs = []
     for member, rng in zip(members, np.random.default_rng(seed).spawn(len(members)), strict=True):
         if is_searchable(settings.method):
-            jobs.append((Track(member.model, task, rng, [member.state]), math.ceil(CONTINUED * member.rounds)))
+            unseen = 1.0 - len(member.task.rows.X) / len(task.rows.X)
+            jobs.append(
+                (Track(member.model, task, rng, [member.state]), math.ceil(max(CONTINUED, unseen) * member.rounds))
+            )
         else:  # the user's method starts afresh, with the regularisation that was learnt
             assert isinstance(member.model, Learner)
             model = dataclasses.replace(plain(task, settings, member.model.architecture), is_frozen=True)

@@ -82,7 +82,7 @@ class Race:
         self.splits = splits
         self.workers = workers
         self.max_epochs = max_epochs
-        self.n_splits = splits.enough_for(enough if len(task.rows.X) > FEW_ROWS else FEW_ROWS)
+        self.n_splits = splits.enough_for(enough if task.rows.y.size > FEW_ROWS else FEW_ROWS)
         self.entries: list[Entry] = []
         self._rng = np.random.default_rng(seed)
         self._training: dict[int, Task] = {}

@@ -15,7 +15,8 @@ _DECADE = 10.0
 _MIN_RATIO = 1.5  # over a shorter range, a logarithm is all but straight
 _MIN_DISTINCT = 4
 _MAX_ROWS = 10_000
-_CLEARLY = 2.0  # standard errors
+_ABOUT_EQUAL = 1.2  # mean squares: a tenth in the error
+_CLEAR_GAIN = 0.1  # in log likelihood a row: as much as a tenth less error
 
 
 class Trial(NamedTuple):
@@ -112,5 +113,6 @@ def _log_is_better(given: Given, plain: Trial, logged: Trial, output: int) -> bo
         variances = squares[0, known].mean(), relative[known].mean()
         plain_surprise = np.log(variances[0]) + squares[0] / variances[0]
         logged_surprise = np.log(variances[1]) + relative / variances[1] + 2.0 * np.log(y / unit)
-        gain = race.judge.standard_errors(np.where(known, plain_surprise - logged_surprise, 0.0))
-    return bool(excess < _CLEARLY and (gain > _CLEARLY or excess < -1.0))
+        gain = (plain_surprise - logged_surprise)[known].mean() / 2.0
+    is_as_good = excess < 1.0 or squares[1].sum() < _ABOUT_EQUAL * squares[0].sum()
+    return bool(excess < -1.0 or (is_as_good and gain > _CLEAR_GAIN))

@@ -12,6 +12,7 @@ _TAIL = (0.25, 0.07)  # the shares beyond the two quantiles that give a tail's w
 _WILD_CHANCE = 0.01
 _WILD_GAP = 4.0
 _MIN_REPEATS = 3
+_ABSURD = 100.0  # ranges
 _NINES = re.compile(r"-?9{2,}(\.9+)?")
 
 
@@ -49,7 +50,10 @@ def wild_values(column: Floats) -> Floats:
 
 
 def codes(column: Floats) -> Floats:
-    """The values at either end that stand apart and look chosen: all nines, or a recurring negative whole number."""
+    """The values at either end that stand apart and look chosen.
+
+    Such a value is all nines; or it recurs, and is a negative whole number or absurdly far.
+    """
     values, counts = np.unique(column[~np.isnan(column)], return_counts=True)
     if len(values) >= MIN_DISTINCT:
         for end, nearest, second, rest in ((0, 1, 2, values[1:]), (-1, -2, -3, values[:-1])):
@@ -60,6 +64,7 @@ def codes(column: Floats) -> Floats:
             looks_chosen = bool(_NINES.fullmatch(f"{value:.15g}")) or (recurs and value < 0.0 and value.is_integer())
             # A sign that no reading has says much by itself. Otherwise the gap must dwarf the readings.
             least_gap = 0.1 * span if value < 0.0 <= rest[0] else 2.0 * span
+            looks_chosen |= bool(recurs and gap > _ABSURD * span)
             if looks_chosen and gap > max(least_gap, _WILD_GAP**2 * next_gap):
                 return np.append(codes(column[column != value]), value)
     return values[:0]
