@@ -75,6 +75,10 @@ def _workloads() -> dict[str, Callable[[], object]]:
             train(cln.MLP([2, 20, 1]), constraints=limits[:count])  # more weights than patterns
         train(mlp, constraints=[cln.Through(X[:10] * [1, 0], X[12:22, 0])])  # too hard to meet directly
 
+    def estimators() -> None:
+        for model in (cln.Regressor(max_epochs=10), cln.Regressor(3, target_transform="log", max_epochs=10)):
+            model.fit(X, np.exp(y)).predict_interval(X)
+
     def factoring() -> None:
         product = [[1, 1.5, 0.5], [4, 5, 2.25], [3, 6.5, 1]]
         cln.factorize(product, tol=0.1)
@@ -88,5 +92,6 @@ def _workloads() -> dict[str, Callable[[], object]]:
         "losses": losses,
         **methods,
         "constraints": constraints,
+        "estimators": estimators,
         "factoring": factoring,
     }

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import sys
+import warnings
 from typing import Any
 
 from cln._text import listed
@@ -86,7 +87,9 @@ def _predictions(model: Any, X: Any, probabilities: bool, interval: float | None
         labels = list(columns) if model.multilabel_ else model.classes_
         columns |= zip((f"P({label})" for label in labels), _in_parts(model.predict_proba, X), strict=True)
     if interval is not None:
-        ends = _in_parts(lambda part: np.stack(model.predict_interval(part, interval), axis=-1), X)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the predictions have drawn them all
+            ends = _in_parts(lambda part: np.stack(model.predict_interval(part, interval), axis=-1), X)
         names = [f"{name}_{end}" for name in columns for end in ("low", "high")]
         for name, values in zip([*names, "outside"], [*ends, *_in_parts(model.outside, X)], strict=True):
             while name in columns:  # a target may have any name

@@ -33,10 +33,11 @@ class Classifier(ClassifierMixin, FittedClassifier, Estimator):
 
     Parameters
     ----------
-    hidden : int or sequence of int, default=(50,)
-        The number of units in each hidden layer.
-    activation : str, default="tanh"
-        Of an MLP's hidden units: "tanh", "logistic", "gaussian", "relu", "softplus", "silu" or "sine".
+    hidden : int, sequence of int or "auto", default="auto"
+        The number of units in each hidden layer. "auto" tries several shapes.
+    activation : str, default="auto"
+        Of an MLP's hidden units: "tanh", "logistic", "gaussian", "relu", "softplus", "silu" or "sine". "auto" tries
+        several.
     constraints : sequence of Constraint, default=()
         What the probabilities must obey, such as ``cln.Monotone("dose")``, in your units and column names. A
         constraint's `output` is a class. Of two classes, the default is the second in `classes_`.
@@ -47,18 +48,25 @@ class Classifier(ClassifierMixin, FittedClassifier, Estimator):
     architecture : {"mlp", "rbf"}, default="mlp"
         An RBF net has one hidden layer of Gaussian units, whatever `activation` is.
     method : str or Method, default="auto"
-        Any method of `cln.train`. "auto" is "lm" up to 60 weights or with `Maximize`, and otherwise "lbfgs".
+        Any method of `cln.train`. "auto" is "lm" where its steps are cheap, and otherwise "lbfgs".
     ridge : float or "auto", default="auto"
-        Adds ``ridge / 2 * sum(weights**2)`` to the loss on the scaled data. "auto" chooses it and the epochs by
-        cross-validation, and makes some of the networks linear if those predict as well.
-    n_networks : int, default=8
-        How many networks are averaged.
+        "auto" learns one for each input and layer, and lets linear models join the mean if they predict as well.
+        A number adds ``ridge / 2 * sum(weights**2)`` to the loss on the scaled data, and ends all search: "auto" then
+        means 50 tanh units and no transform, and no rows are held out unless `cv` or `groups` is given.
+    n_networks : int or "auto", default="auto"
+        How many networks are averaged. "auto" is 8, or 4 if they would take over about a second.
     max_epochs : int, optional
         The most epochs for each network in one fit.
     warm_start : bool, default=False
-        Whether a further fit continues the networks, with the same scaling and ridge.
+        Whether a further fit continues the networks, with the same transforms and regularisation.
     loss : str or Loss, default="auto"
         "auto" means "cross-entropy", ``-log(probability of the true class)``. Losses for numbers are refused.
+    missing_values : float or sequence of float, default=()
+        Numbers that mean "no reading", such as -200. They are read as NaN, also when predicting.
+    cv : int, splitter or list of (training, held-out) indices, optional
+        As in scikit-learn. By default, five folds that keep groups and replicates whole.
+    max_seconds : float, optional
+        About how long a fit may take. The result then depends on the machine's speed.
     class_weight : "balanced" or dict, optional
         A weight for each label, which multiplies `sample_weight`. "balanced" gives each class the same total.
 
@@ -66,12 +74,25 @@ class Classifier(ClassifierMixin, FittedClassifier, Estimator):
     ----------
     networks_ : list of Network
         They take `network_inputs(X)`. The linear ones come last.
+    held_out_ : dict
+        How the rows were "split", how many "rows" were held out, the scores on those, and a "linear" model's scores.
+        It is empty if none were held out.
+    feature_importances_ : ndarray of shape (features,)
+        Each column's share in the variation of the predictions. They sum to 1.
+    notes_ : list of str
+        What was set aside, transformed or contradicted.
+    set_aside_ : ndarray of int
+        The positions of the rows with a target that was taken as a code or a gross error.
     input_scaling_, output_scaling_ : tuple of (shift, scale)
         The model's output is ``mean of the networks * scale + shift``, with those of `output_scaling_`.
-    choice_ : named tuple
-        The `ridge` and `epochs` used, and the number `n_linear` of linear networks, with their `linear_ridge`.
+    log_targets_ : ndarray of bool, of shape (outputs,)
+        Where it is the exponential of that instead.
+    input_knees_ : ndarray of shape (inputs,)
+        Where not 0, an input is ``asinh(value / knee)`` before it is scaled.
+    ridges_ : list of ndarray
+        For each network, each weight's ridge.
     search_ : dict of ndarray
-        Each "ridge" and "epochs" that was tried, and its held-out "loss".
+        Each "model" that was tried, its best "epochs", its held-out "loss", and how many "networks" it gave.
     n_iter_ : int
         The most epochs that a network took in the last fit.
     loss_curves_ : list of ndarray

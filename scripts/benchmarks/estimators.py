@@ -99,13 +99,14 @@ def measure() -> str:
         shapes = [_other_shape(name) for name in SHAPES]
         predicting = [_predicting(n_rows, named) for n_rows in (1, 1_000_000) for named in (False, True)]
     theirs, ours = (sum(row[column] for row in fitting) for column in (1, 2))
-    fitting.append(["all five", theirs, ours, ours / theirs, "", "", ""])
+    fitting.append(["all six", theirs, ours, ours / theirs, "", "", ""])
     header = ["data", "scikit-learn", "`Regressor`", "ratio", "`train` to its loss", "lead", "seeds that reach it"]
     return f"""
 ## Estimators
 
 Seconds on the first published split. scikit-learn fits one net (tanh, 50 units, L-BFGS, alpha {ALPHA}, 1000 iterations)
-to scaled data. `cln.Regressor()` runs its whole search and then trains eight. `cln.train` with "lbfgs" minimises the
+to scaled data. `cln.Regressor()` runs its whole search, validates, and calibrates its error bars.
+`cln.train` with "lbfgs" minimises the
 peer's own loss until it is as low as the peer's last; its time is the median of five seeds.
 
 {table(header, fitting)}
@@ -116,5 +117,5 @@ The same on generated tables of other shapes, with the score (R² or accuracy) o
 
 Milliseconds for `predict` with 8-50-1 nets. cln's time includes scaling, and scikit-learn's does not.
 
-{table(["rows", "scikit-learn", "one network", "the default eight", "lead with one", "with eight"], predicting)}
+{table(["rows", "scikit-learn", "one network", "eight", "lead with one", "with eight"], predicting)}
 """

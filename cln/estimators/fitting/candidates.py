@@ -1,4 +1,4 @@
-"""The kinds of network that a fit tries. `scripts/benchmark candidates` shows what each is for."""
+"""The kinds of network that a fit tries. docs/estimators.md says what each is for."""
 
 import dataclasses
 import math

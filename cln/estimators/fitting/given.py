@@ -16,7 +16,7 @@ from cln.estimators.fitting.rows import Rows
 from cln.estimators.fitting.splits import Splits
 from cln.estimators.fitting.task import Task
 from cln.estimators.scaling import Encoding, Scaling, logged, warped
-from cln.losses import Loss
+from cln.losses import Loss, Quantile
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +75,10 @@ class Given:
             return deviance(scale * encoding.is_logged)
         if isinstance(self.loss_setting, str) or loss.is_quadratic or loss.is_for_classes:
             return loss
+        if encoding.is_logged.any() and not isinstance(loss, Quantile):
+            raise ValueError(
+                f"{loss!r} has settings in the target's units, so it cannot take a logged target: give its name"
+            )
         # A scaled error of 1 then costs 1/2 on average, as if squared, so the ridge means the same in any units.
         divisors = loss.values(np.array([scale, -scale]), np.zeros(1), 0.0).sum(axis=0)
         if not (np.isfinite(divisors) & (divisors >= np.finfo(float).tiny)).all():

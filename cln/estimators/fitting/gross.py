@@ -36,6 +36,8 @@ def gross_errors(points: Floats, y: Floats, errors: Floats, only_suspect: bool) 
         if only_suspect
         else max(_GROSS * deviation, tail_limit(sizes[sizes <= _GROSS * deviation], _TAIL_CHANCE))
     )
+    if only_suspect:  # a huge error spoils the predictions of whole folds
+        limit = max(limit, float(np.quantile(sizes, 1.0 - _MAX_SHARE, method="higher")))
     flagged = sizes > limit
     rows = np.flatnonzero(flagged)
     if not len(rows):

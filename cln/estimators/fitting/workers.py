@@ -77,7 +77,9 @@ class Workers:
             from tqdm import tqdm
 
             layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-            self._bar = self._stack.enter_context(tqdm(total=1.0, bar_format=layout, leave=False, miniters=0))
+            self._bar = self._stack.enter_context(
+                tqdm(desc=self._stage[0], total=1.0, bar_format=layout, leave=False, miniters=0)
+            )
         if self._bar is not None:
             self._bar.set_description_str(self._stage[0], refresh=False)
             self._bar.update(done - self._bar.n)
