@@ -140,7 +140,7 @@ def train(
 
     with ExitStack() as stack:
         team = stack.enter_context(threads(n_jobs, method.parallel_cost(problem)))
-        validate = None if held_out is None else NetworkObjective(coordinates.convert(held_out), team).evaluate
+        validate = None if held_out is None else method.evaluator(NetworkObjective(coordinates.convert(held_out), team))
         objective = NetworkObjective(coordinates.problem, team)
         make_trainer = functools.partial(Trainer, objective, rng=rng, validate=validate)
         trainer, report, inputs = start.prepare(make_trainer, objective, coordinates, weights, rules)

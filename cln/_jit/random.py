@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cln._jit.compiler import inner
+from cln._typing import Integers
 
 Stream = NDArray[np.uint64]
 
@@ -28,6 +29,13 @@ def uniform(stream: Stream) -> float:
 def below(stream: Stream, stop: int) -> int:
     """An integer in [0, stop)."""
     return int(uniform(stream) * stop)
+
+
+@inner
+def shuffle(stream: Stream, order: Integers) -> None:
+    for place in range(len(order)):
+        pick = place + below(stream, len(order) - place)
+        order[place], order[pick] = order[pick], order[place]
 
 
 @inner

@@ -51,22 +51,20 @@ def add_totals(typing_context: Any, pointer: Any, a: Any, b: Any, c: Any, d: Any
 
 
 @intrinsic
-def transpose_square(typing_context: Any, source: Any, step: Any, target: Any, target_step: Any) -> Any:
-    """Transpose four rows of four numbers. The steps are from one row to the next."""
+def transpose_square(typing_context: Any, sources: Any, target: Any, step: Any) -> Any:
+    """Transpose the four numbers at each of four pointers, into rows that are `step` apart."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        source, step, target, target_step = values
+        sources, target, step = values
+        starts = [builder.extract_value(sources, i) for i in range(4)]
         pair = ir.VectorType(ir.DoubleType(), 2)
-
-        def place(start: Any, step: Any, i: int, j: int, vector: Any) -> Any:
-            return emit_slot(builder, (start, builder.add(builder.mul(step, step.type(i)), step.type(j))), vector)
-
         for j in (0, 2):  # loading halves does the costly half of the shuffling
-            a, b, c, d = (builder.load(place(source, step, i, j, pair), align=8) for i in range(4))
+            a, b, c, d = (builder.load(emit_slot(builder, (start, step.type(j)), pair), align=8) for start in starts)
             ac = emit_shuffle(builder, a, c, range(4))
             bd = emit_shuffle(builder, b, d, range(4))
             for k in range(2):
                 line = emit_shuffle(builder, ac, bd, [k, 4 + k, 2 + k, 6 + k])
-                builder.store(line, place(target, target_step, j + k, 0, line.type), align=8)
+                offset = builder.mul(step, step.type(j + k))
+                builder.store(line, emit_slot(builder, (target, offset), line.type), align=8)
 
-    return types.none(POINTER, types.int64, POINTER, types.int64), generate
+    return types.none(types.UniTuple(POINTER, 4), POINTER, types.int64), generate

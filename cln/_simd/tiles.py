@@ -128,7 +128,9 @@ def transpose(source: Pointer, step: int, height: int, width: int, target: Point
                 top, left = (fast, slow) if from_tile else (slow, fast)
                 i = min(top, height - 4)  # the last squares overlap their neighbours
                 j = min(left, width - 4)
-                transpose_square(at(source, i * step + j), step, at(target, j * target_step + i), target_step)
+                corner = at(source, i * step + j)
+                lines = corner, at(corner, step), at(corner, 2 * step), at(corner, 3 * step)
+                transpose_square(lines, at(target, j * target_step + i), target_step)
     elif height >= width:
         for j in range(width):
             _copy_strided(at(source, j), step, at(target, j * target_step), 1, height)

@@ -3,6 +3,7 @@
 from cln.methods.constrained_learning.aleco import ALECO
 from cln.methods.constrained_learning.escape import Escape
 from cln.methods.evolution import GA, CanonicalGA, Memetic
+from cln.methods.first_order.adam import Adam
 from cln.methods.first_order.conjugate_gradients import FletcherReeves, PolakRibiere
 from cln.methods.first_order.delta_bar_delta import DeltaBarDelta
 from cln.methods.first_order.momentum import Momentum
@@ -23,6 +24,7 @@ __all__ = [
     "METHODS",
     "OLMAM",
     "RPROP",
+    "Adam",
     "CanonicalGA",
     "DeltaBarDelta",
     "Escape",

@@ -61,6 +61,10 @@ DAMPED_CHECKS: Checks = {"held": lambda held: held <= 2}
 class Feasible(Protocol):
     """What constraints offer to a method. `xi` is the share of the steepest descent that a preferred step keeps."""
 
+    @property
+    def limits(self) -> Floats:
+        """(2, weights): the least and the greatest value of each weight."""
+
     def tangent_moves(self, xi: float) -> TangentMoves: ...
 
     def damped_moves(self, lm: "Damped", weights: Floats, xi: float) -> tuple[DampedMoves, dict[str, NDArray[Any]]]:

@@ -27,7 +27,8 @@ RECORD = ("loss", "max_error", "passes", "validation_loss")
 LOSS, MAX_ERROR, PASSES, VALIDATION_LOSS, OWN_COLUMNS = range(5)
 
 # What a step returns. Unless it is RUNNING, the step has changed no weight and is not counted.
-RUNNING, CONVERGED, DIVERGED = range(3)
+# A long epoch may return UNFINISHED, to let Python see Ctrl-C: the next call goes on with it.
+RUNNING, CONVERGED, DIVERGED, SCHEDULE_ENDED, UNFINISHED = range(5)
 
 METHODS: dict[str, type["Method"]] = {}
 """Every method, by name."""
@@ -123,6 +124,9 @@ class Method(Settings, ABC):
         What its step writes to the record from OWN_COLUMNS on, for the history.
     uses_blas : bool
         Whether its step calls BLAS or LAPACK.
+    uses_mini_batches : bool
+        Whether it reads the patterns a few at a time. Then they are not copied into tiles, the iterate has no
+        gradient, and the loss and largest error in its record are estimates.
     standardizes : tuple of str
         What `cln.train` brings to an ordinary offset and scale, of "inputs" and "targets".
         A method that needs the user's own weights has ().
@@ -141,6 +145,7 @@ class Method(Settings, ABC):
     name: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ()
     uses_blas: ClassVar[bool] = False
+    uses_mini_batches: ClassVar[bool] = False
     standardizes: ClassVar[tuple[str, ...]] = ("inputs", "targets")
     upholds: ClassVar[tuple[str, ...]] = ()
 
@@ -156,6 +161,12 @@ class Method(Settings, ABC):
 
     def check_size(self, problem: Problem) -> None:
         """Refuse a problem that is too large, before any work is done on it."""
+
+    def evaluator(self, objective: Objective) -> Closure:
+        """The objective's closure of EVALUATE that suits how this method reads the data."""
+        if self.uses_mini_batches and isinstance(objective, NetworkObjective):
+            return objective.evaluate_in_place
+        return objective.evaluate
 
     def parallel_cost(self, problem: Problem) -> float:
         """Multiply-adds in the largest parallel region of an epoch, which decides how many threads to use."""

@@ -2,13 +2,16 @@
 
 from typing import NamedTuple
 
-from cln._jit.closures import Closure
+from numba import types
+
+from cln._jit.closures import Closure, Interface
 from cln._jit.compiler import inner, kernel
 from cln._jit.pointers import Pointer, at
 from cln._jit.threads import Team, parallel_for, share
-from cln._linalg.vectors import axpy, clear
+from cln._linalg.vectors import VECTOR, axpy, clear
+from cln._simd.gather import gather_tile
 from cln._simd.tiles import WIDTH, columns_used, count_tiles, load_tile, prefetch, row
-from cln._typing import Floats
+from cln._typing import Floats, Integers
 from cln.losses.loss import MEASURE
 from cln.networks.layout import SWEEP, Net, add_gradient
 from cln.objectives.objective import EVALUATE
@@ -19,8 +22,15 @@ SUMS_BEFORE_GRADIENT = 8
 
 _CACHED = 50_000  # numbers of data that are still in the second-level cache from the last pass
 
-Untiled = tuple[Floats, Floats, Floats] | None
-"""X, y and the sample weights, if the batch has no tiles."""
+MINI_BATCH = Interface(types.UniTuple(types.float64, 2)(types.int64[::1], types.int64, VECTOR, VECTOR))
+"""(order, size, weights, gradient): EVALUATE on the first `size` patterns in `order`, without the ridge."""
+
+Patterns = tuple[Floats, Floats, Floats]
+"""X, y and the sample weights."""
+Untiled = Patterns | None
+"""The data, if the batch has no tiles."""
+Order = Integers | None
+"""Which of the untiled patterns to take, if not all in turn."""
 
 
 class Batch(NamedTuple):
@@ -60,7 +70,7 @@ def add_tile(
 
 @inner(forceinline=True)
 def _sum_tiles(
-    batch: Batch, untiled: Untiled, tiles: range, weights: Pointer, scratch: Pointer, gradient: Floats
+    batch: Batch, untiled: Untiled, order: Order, tiles: range, weights: Pointer, scratch: Pointer, gradient: Floats
 ) -> tuple[float, float]:
     loss = 0.0
     error = 0.0
@@ -71,7 +81,11 @@ def _sum_tiles(
                 prefetch(tile, batch.tiles.shape[1] * WIDTH)
         else:
             tile = row(scratch, batch.net.n_rows)
-            load_tile(*untiled, index * WIDTH, tile)
+            first = index * WIDTH
+            if order is None:
+                load_tile(*untiled, first, tile)
+            else:
+                gather_tile(*untiled, order[first:], min(WIDTH, batch.n_patterns - first), tile)
         count = columns_used(batch.n_patterns, index * WIDTH)
         own_loss, own_error = add_tile(batch.net, batch.loss, weights, tile, scratch, count, gradient)
         loss = loss + own_loss
@@ -80,14 +94,14 @@ def _sum_tiles(
 
 
 @parallel_for
-def _sum_parts(job: tuple[GradientPass, Untiled, Pointer, int], worker: int, workers: int) -> None:
-    (batch, _, scratch, all_sums), untiled, weights, n_derivatives = job
+def _sum_parts(job: tuple[GradientPass, Untiled, Order, Pointer, int], worker: int, workers: int) -> None:
+    (batch, _, scratch, all_sums), untiled, order, weights, n_derivatives = job
     for part in share(len(all_sums), worker, workers):
         sums = all_sums[part]
         tiles = share(count_tiles(batch.n_patterns), part, len(all_sums))
         gradient = sums[SUMS_BEFORE_GRADIENT : SUMS_BEFORE_GRADIENT + n_derivatives]
         clear(gradient)
-        sums[0], sums[1] = _sum_tiles(batch, untiled, tiles, weights, at(scratch[worker], 0), gradient)
+        sums[0], sums[1] = _sum_tiles(batch, untiled, order, tiles, weights, at(scratch[worker], 0), gradient)
 
 
 @inner(reorder=True)
@@ -102,16 +116,18 @@ def _start(weights: Floats, gradient: Floats) -> float:
 
 
 @inner(forceinline=True)
-def _evaluate(data: GradientPass, untiled: Untiled, weights: Floats, gradient: Floats) -> tuple[float, float]:
+def _evaluate(
+    data: GradientPass, untiled: Untiled, order: Order, weights: Floats, gradient: Floats
+) -> tuple[float, float]:
     batch, team, scratch, sums = data
     overflow = _start(weights, gradient)
     loss = 0.0
     error = 0.0
     if len(sums):
-        _sum_parts(team, (data, untiled, at(weights, 0), len(gradient)))
+        _sum_parts(team, (data, untiled, order, at(weights, 0), len(gradient)))
     else:
         tiles = range(count_tiles(batch.n_patterns))
-        loss, error = _sum_tiles(batch, untiled, tiles, at(weights, 0), at(scratch, 0), gradient)
+        loss, error = _sum_tiles(batch, untiled, order, tiles, at(weights, 0), at(scratch, 0), gradient)
     for part in range(len(sums)):
         loss = loss + sums[part, 0]
         error = max(error, sums[part, 1])
@@ -121,14 +137,42 @@ def _evaluate(data: GradientPass, untiled: Untiled, weights: Floats, gradient: F
 
 @EVALUATE.implement
 def gradient_pass(data: GradientPass, weights: Floats, gradient: Floats) -> tuple[float, float]:
-    return _evaluate(data, None, weights, gradient)
+    return _evaluate(data, None, None, weights, gradient)
+
+
+class MiniBatchPass(NamedTuple):
+    whole: GradientPass
+    """Its batch has no tiles, and its scratch has room for one."""
+    patterns: Patterns
+
+
+@MINI_BATCH.implement
+def mini_batch_pass(
+    data: MiniBatchPass, order: Integers, size: int, weights: Floats, gradient: Floats
+) -> tuple[float, float]:
+    (net, tiles, _, loss, penalty), team, scratch, sums = data.whole
+    chosen = GradientPass(Batch(net, tiles, size, loss, penalty), team, scratch, sums)
+    return _evaluate(chosen, data.patterns, order, weights, gradient)
+
+
+class AllPatterns(NamedTuple):
+    mini_batch: Closure
+    order: Integers
+    penalty: Floats
+
+
+@EVALUATE.implement
+def pass_in_place(data: AllPatterns, weights: Floats, gradient: Floats) -> tuple[float, float]:
+    """The loss with the ridge, as one mini-batch."""
+    loss, max_error = MINI_BATCH.call(data.mini_batch, data.order, len(data.order), weights, gradient)
+    return loss + add_ridge(data.penalty, weights, gradient), max_error
 
 
 @kernel
 def single_pass(
     team: Team,
     net: Net,
-    untiled: tuple[Floats, Floats, Floats],
+    untiled: Patterns,
     loss: Closure,
     penalty: Floats,
     scratch: Floats,
@@ -138,5 +182,5 @@ def single_pass(
 ) -> float:
     """The loss and gradient, with the ridge, on data that is not worth a copy in tiles: `scratch` holds one."""
     batch = Batch(net, scratch[:0], len(untiled[0]), loss, penalty)
-    value = _evaluate(GradientPass(batch, team, scratch, sums), untiled, weights, gradient)[0]
+    value = _evaluate(GradientPass(batch, team, scratch, sums), untiled, None, weights, gradient)[0]
     return value + add_ridge(penalty, weights, gradient)

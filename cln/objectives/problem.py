@@ -15,9 +15,20 @@ from cln._typing import Floats
 from cln.losses import Loss
 from cln.losses.loss import as_loss
 from cln.networks.architecture import Architecture
+from cln.networks.layout import Net
 from cln.networks.weight_map import with_gains
 from cln.objectives.gauss_newton import curvature_of
-from cln.objectives.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, gradient_pass, single_pass
+from cln.objectives.gradient import (
+    SUMS_BEFORE_GRADIENT,
+    AllPatterns,
+    Batch,
+    GradientPass,
+    MiniBatchPass,
+    gradient_pass,
+    mini_batch_pass,
+    pass_in_place,
+    single_pass,
+)
 from cln.objectives.objective import Objective
 from cln.objectives.ridge import Ridge
 from cln.objectives.sum import Sum
@@ -77,16 +88,17 @@ class Problem:
         gradient = np.empty(len(weights))
         loss = (self.X, self.y, self.sample_weight), self.loss.measure(), self.penalty()
         with threads(n_jobs, self.pass_cost) as team:
-            scratch = new_rows(team.size, net.n_rows + net.n_inputs + len(net.ranges) + 2)
-            return single_pass(team, net, *loss, scratch, self.new_sums(), weights, gradient), gradient
+            scratch = new_rows(team.size, _rows_with_tile(net))
+            return single_pass(team, net, *loss, scratch, self.new_sums(len(self.X)), weights, gradient), gradient
 
     def penalty(self) -> Floats:
         """Each weight's ridge."""
         return self.ridge * self.architecture.penalised()
 
-    def new_sums(self) -> Floats:
+    def new_sums(self, n_patterns: int) -> Floats:
         """`GradientPass.sums`. The parts are a power of two in number, which shares out evenly among most teams."""
-        most = min(_MAX_PARTS, count_tiles.py_func(len(self.X)), self.pass_cost // MIN_COST_PER_THREAD)
+        cost = n_patterns * pattern_cost(self.architecture)
+        most = min(_MAX_PARTS, count_tiles.py_func(n_patterns), cost // MIN_COST_PER_THREAD)
         n_parts = 1 << (most.bit_length() - 1) if most > 1 else 0
         return np.empty((n_parts, SUMS_BEFORE_GRADIENT + self.architecture.n_weights))
 
@@ -105,24 +117,47 @@ def pattern_cost(architecture: Architecture) -> int:
     return 2 * architecture.n_weights + 12 * architecture.compiled_forward().n_rows
 
 
+def _rows_with_tile(net: Net) -> int:
+    """Rows of scratch for the net, and then for a data tile."""
+    return net.n_rows + net.n_inputs + len(net.ranges) + 2
+
+
 class NetworkObjective:
-    """A problem laid out in tiles, with the compiled passes over it."""
+    """A problem with the compiled passes over it. Its data is copied into tiles when a pass first needs them."""
 
     def __init__(self, problem: Problem, team: Team) -> None:
         self.problem = problem
         self.team = team
         net = problem.architecture.compiled()
-        self.batch = Batch(
-            net if problem.gains is None else with_gains(net, problem.gains),
-            as_tiles(problem.X, problem.y, problem.sample_weight),
-            len(problem.X),
-            problem.loss.measure(),
-            problem.penalty(),
-        )
+        self._net = net if problem.gains is None else with_gains(net, problem.gains)
+        self._patterns = problem.X, problem.y, problem.sample_weight
 
-        self._sum: Objective = _DataTerm(self.batch, problem, team)
-        if not isinstance(problem.ridge, float) or problem.ridge:
-            self._sum = Sum(self._sum, Ridge(self.batch.penalty))
+    @cached_property
+    def batch(self) -> Batch:
+        return self._batch_of(as_tiles(*self._patterns))
+
+    def _batch_of(self, tiles: Floats) -> Batch:
+        problem = self.problem
+        return Batch(self._net, tiles, len(problem.X), problem.loss.measure(), problem.penalty())
+
+    def mini_batch(self, size: int) -> Closure:
+        """A closure of MINI_BATCH that suits batches of this size. It reads the problem's own arrays."""
+        scratch = new_rows(self.team.size, _rows_with_tile(self._net))
+        whole = GradientPass(self._batch_of(scratch[:0]), self.team, scratch, self.problem.new_sums(size))
+        return mini_batch_pass(MiniBatchPass(whole, self._patterns))
+
+    @cached_property
+    def evaluate_in_place(self) -> Closure:
+        """Like `evaluate`, to the same bits, but slower and without a copy of the data."""
+        n_patterns = len(self.problem.X)
+        return pass_in_place(AllPatterns(self.mini_batch(n_patterns), np.arange(n_patterns), self.problem.penalty()))
+
+    @cached_property
+    def _sum(self) -> Objective:
+        data_term = _DataTerm(self.batch, self.problem, self.team)
+        if isinstance(self.problem.ridge, float) and not self.problem.ridge:
+            return data_term
+        return Sum(data_term, Ridge(self.batch.penalty))
 
     @property
     def evaluate(self) -> Closure:
@@ -142,7 +177,7 @@ class _DataTerm:
     @cached_property
     def evaluate(self) -> Closure:
         scratch = new_rows(self.team.size, self.batch.net.n_rows)
-        return gradient_pass(GradientPass(self.batch, self.team, scratch, self.problem.new_sums()))
+        return gradient_pass(GradientPass(self.batch, self.team, scratch, self.problem.new_sums(len(self.problem.X))))
 
     @cached_property
     def curvature(self) -> Closure:

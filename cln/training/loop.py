@@ -7,11 +7,11 @@ from cln._jit.closures import Closure
 from cln._jit.compiler import inner, kernel
 from cln._linalg.vectors import copy
 from cln._typing import Floats, Integers
-from cln.methods.method import DIVERGED, LOSS, MAX_ERROR, RUNNING, STEP, VALIDATION_LOSS, Iterate, refresh
+from cln.methods.method import DIVERGED, LOSS, MAX_ERROR, RUNNING, STEP, UNFINISHED, VALIDATION_LOSS, Iterate, refresh
 from cln.objectives.objective import EVALUATE
 
 # Why the loop stopped, besides what a step returns.
-TARGET_LOSS, TARGET_ERROR, NO_IMPROVEMENT, EPOCH_LIMIT, TIME_LIMIT, CALLBACK = range(DIVERGED + 1, DIVERGED + 7)
+TARGET_LOSS, TARGET_ERROR, NO_IMPROVEMENT, EPOCH_LIMIT, TIME_LIMIT, CALLBACK = range(UNFINISHED + 1, UNFINISHED + 7)
 
 EPOCHS, BEST_EPOCH = range(2)
 
@@ -21,6 +21,8 @@ class StopState(NamedTuple):
 
     target_loss: float
     target_max_error: float
+    is_estimated: bool
+    """Whether the record only estimates the loss and the largest error."""
     patience: int
     """Epochs to wait for a lower validation loss; 0 if there is no validation."""
     validate: Closure
@@ -43,12 +45,16 @@ def _validate(iterate: Iterate, stop_state: StopState) -> None:
 
 
 @inner
-def _check_stop(record: Floats, stop_state: StopState) -> int:
-    if not math.isfinite(record[LOSS]):
+def _check_stop(iterate: Iterate, stop_state: StopState) -> int:
+    loss = iterate.record[LOSS]
+    max_error = iterate.record[MAX_ERROR]
+    if stop_state.is_estimated and (loss <= stop_state.target_loss or max_error <= stop_state.target_max_error):
+        loss, max_error = EVALUATE.call(iterate.evaluate, iterate.weights, iterate.gradient[:0])
+    if not math.isfinite(loss):
         return DIVERGED
-    if record[LOSS] <= stop_state.target_loss:
+    if loss <= stop_state.target_loss:
         return TARGET_LOSS
-    if record[MAX_ERROR] <= stop_state.target_max_error:
+    if max_error <= stop_state.target_max_error:
         return TARGET_ERROR
     if 0 < stop_state.patience <= stop_state.counters[EPOCHS] - stop_state.counters[BEST_EPOCH]:
         return NO_IMPROVEMENT
@@ -58,9 +64,9 @@ def _check_stop(record: Floats, stop_state: StopState) -> int:
 @kernel
 def advance(step: Closure, iterate: Iterate, stop_state: StopState, history: Floats, until: int) -> int:
     """Run until epoch `until` or a stop rule, and return the status. Each epoch's record goes to `history`."""
-    if stop_state.counters[EPOCHS] == 0:
+    if stop_state.counters[EPOCHS] == 0 and stop_state.best_loss[0] == math.inf:
         _validate(iterate, stop_state)
-    status = _check_stop(iterate.record, stop_state)
+    status = _check_stop(iterate, stop_state)
     while status == RUNNING and stop_state.counters[EPOCHS] < until:
         copy(stop_state.last_weights, iterate.weights)
         status = STEP.call(step, iterate)
@@ -73,5 +79,5 @@ def advance(step: Closure, iterate: Iterate, stop_state: StopState, history: Flo
         stop_state.counters[EPOCHS] += 1
         _validate(iterate, stop_state)
         copy(history[stop_state.counters[EPOCHS] - 1], iterate.record)
-        status = _check_stop(iterate.record, stop_state)
+        status = _check_stop(iterate, stop_state)
     return status

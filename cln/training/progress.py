@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from cln.methods.method import LOSS
 from cln.training.trainer import Observer, Trainer
 
 _QUIET_SECONDS = 1.0
@@ -32,7 +33,7 @@ def progress_bar(loss_unit: float) -> Iterator[Observer]:
             name = trainer.method.name
             bar = stack.enter_context(tqdm(desc=name, total=total, initial=trainer.epochs, unit="epoch", leave=False))
         if bar is not None:
-            bar.set_postfix_str(f"loss {loss_unit * trainer.loss:.4g}", refresh=False)
+            bar.set_postfix_str(f"loss {loss_unit * trainer.iterate.record[LOSS]:.4g}", refresh=False)
             bar.update(trainer.epochs - bar.n)
 
     with ExitStack() as stack:

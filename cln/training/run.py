@@ -9,7 +9,7 @@ import numpy as np
 
 from cln._jit.threads import team_of
 from cln._typing import Floats
-from cln.methods.method import CONVERGED, DIVERGED, MAX_ERROR, PASSES, RUNNING, Method
+from cln.methods.method import CONVERGED, DIVERGED, PASSES, RUNNING, SCHEDULE_ENDED, Method
 from cln.models.network import Network
 from cln.objectives.objective import evaluate_at
 from cln.objectives.problem import NetworkObjective
@@ -21,6 +21,7 @@ _STOPS = {
     RUNNING: ("running", "incomplete: still running at epoch {epochs}"),
     CONVERGED: ("converged", "converged: no step lowers the loss"),
     DIVERGED: ("diverged", "diverged: numbers overflowed after epoch {epochs}; scale the data or take smaller steps"),
+    SCHEDULE_ENDED: ("schedule", "the learning rate has decayed to zero"),
     TARGET_LOSS: ("target_loss", "reached the target loss"),
     TARGET_ERROR: ("target_max_error", "reached the target for the largest error"),
     NO_IMPROVEMENT: ("validation", "the validation loss did not improve for {rules.patience} epochs"),
@@ -82,8 +83,9 @@ class Run:
     reached_target : bool
         Whether the network meets `target_loss` or `target_max_error`, and every constraint.
     stop : str
-        Why training ended: "target_loss", "target_max_error", "converged", "diverged", "validation", "max_epochs",
-        "max_seconds", "callback" or "running". It is "unmet", whatever ended it, if the network breaks a constraint.
+        Why training ended: "target_loss", "target_max_error", "converged", "diverged", "validation", "schedule",
+        "max_epochs", "max_seconds", "callback" or "running". It is "unmet", whatever ended it, if the network breaks a
+        constraint.
     reason : str
         The same as a sentence.
     history : dict of ndarray of shape (epochs,)
@@ -164,24 +166,24 @@ class Reporter:
         coordinates = self._coordinates
         record = trainer.iterate.record
         weights = trainer.weights
-        loss = trainer.loss
-        max_error = float(record[MAX_ERROR])
         stop, reason = _STOPS[trainer.status]
         reason = reason.format(epochs=trainer.epochs, rules=trainer.rules)
         values = trainer.history if coordinates.loss_unit == 1.0 else trainer.history * self.units(trainer.columns)
         history = dict(zip(trainer.columns, values.T, strict=True))
         if not trainer.validating:
             del history["validation_loss"]
-        elif trainer.status != RUNNING and trainer.best[0] != trainer.epochs:
+        if trainer.validating and trainer.status != RUNNING and trainer.best[0] != trainer.epochs:
             epoch, weights = trainer.best
             loss, max_error = evaluate_at(trainer.iterate.evaluate, weights, np.empty(0))
             reason += f"; the weights are those of epoch {epoch}, the best on validation"
+        else:
+            loss, max_error = trainer.loss_and_max_error()
 
         network = Network(coordinates.given.architecture, coordinates.to_user(weights), self._constraints)
         loss *= coordinates.loss_unit
         max_error *= coordinates.error_unit
         if coordinates.shifted and trainer.status != RUNNING:  # undoing a shift rounds the biases
-            evaluate = NetworkObjective(coordinates.given, team_of(1)).evaluate
+            evaluate = trainer.method.evaluator(NetworkObjective(coordinates.given, team_of(1)))
             loss, max_error = evaluate_at(evaluate, network.weights, np.empty(0))
         reached = trainer.rules.reached(loss / coordinates.loss_unit, max_error / coordinates.error_unit)
 

@@ -16,7 +16,7 @@ from cln._jit.closures import NO_CLOSURE, Closure
 from cln._jit.threads import report_load
 from cln._typing import Floats
 from cln.methods.feasible import Feasible
-from cln.methods.method import LOSS, MAX_ERROR, PASSES, RECORD, RUNNING, Context, Iterate, Method
+from cln.methods.method import LOSS, MAX_ERROR, PASSES, RECORD, RUNNING, UNFINISHED, Context, Iterate, Method
 from cln.objectives.objective import Objective, evaluate_at
 from cln.training.loop import BEST_EPOCH, CALLBACK, EPOCH_LIMIT, EPOCHS, TIME_LIMIT, StopState, advance
 
@@ -79,7 +79,8 @@ class Trainer:
         self.seconds = 0.0
         self.columns = (*RECORD, *method.columns)
         self._history = np.empty((0, len(self.columns)))
-        iterate = Iterate(objective.evaluate, weights.copy(), np.empty(len(weights)), np.zeros(len(self.columns)))
+        gradient = np.empty(0 if method.uses_mini_batches else len(weights))
+        iterate = Iterate(method.evaluator(objective), weights.copy(), gradient, np.zeros(len(self.columns)))
         iterate.record[LOSS], iterate.record[MAX_ERROR] = evaluate_at(
             iterate.evaluate, iterate.weights, iterate.gradient
         )
@@ -90,6 +91,7 @@ class Trainer:
         self._stop_state = StopState(
             _target(rules.target_loss),
             _target(rules.target_max_error),
+            method.uses_mini_batches,
             min(int(rules.patience), 2**62) if self.validating else 0,
             NO_CLOSURE if validate is None else validate,
             np.zeros(2, np.int64),
@@ -104,7 +106,14 @@ class Trainer:
 
     @property
     def loss(self) -> float:
-        return float(self.iterate.record[LOSS])
+        return self.loss_and_max_error()[0]
+
+    def loss_and_max_error(self) -> tuple[float, float]:
+        """At `weights`. After mini-batches this takes a forward pass, which the history's estimates do not."""
+        iterate = self.iterate
+        if self.method.uses_mini_batches and self.epochs:
+            return evaluate_at(iterate.evaluate, iterate.weights, iterate.gradient)
+        return float(iterate.record[LOSS]), float(iterate.record[MAX_ERROR])
 
     @property
     def epochs(self) -> int:
@@ -184,7 +193,10 @@ class Trainer:
             grown[: self.epochs] = self.history
             self._history = grown
         arguments = self.stepper.step, self.iterate, self._stop_state, self._history, until
-        return call_between_forks(advance, *arguments) if self.method.uses_blas else advance(*arguments)
+        status = UNFINISHED
+        while status == UNFINISHED:
+            status = call_between_forks(advance, *arguments) if self.method.uses_blas else advance(*arguments)
+        return status
 
     def _blas(self) -> Any:
         return serial_blas() if self.method.uses_blas else nullcontext()

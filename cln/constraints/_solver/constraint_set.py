@@ -118,6 +118,10 @@ class _Feasible(NamedTuple):
     feasible_set: FeasibleSet
     preferences: Conditions
 
+    @property
+    def limits(self) -> Floats:
+        return self.feasible_set.limits
+
     def tangent_moves(self, xi: float) -> TangentMoves:
         return tangent_moves(new_tangent(*self, xi))
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cln._jit.closures import Closure
-from cln._jit.random import Stream, below, new_stream
+from cln._jit.random import Stream, new_stream, shuffle
 from cln._typing import Integers
 from cln.methods.first_order.momentum import Momentum
 from cln.methods.first_order.online import SGD_EPOCH, MomentumState, across_copies, across_units, fits_across_units
@@ -77,9 +77,7 @@ class _Online(NamedTuple):
 def _step(online: _Online, iterate: Iterate) -> int:
     order = online.order
     if online.shuffle:
-        for place in range(len(order)):
-            pick = place + below(online.stream, len(order) - place)
-            order[place], order[pick] = order[pick], order[place]
+        shuffle(online.stream, order)
     SGD_EPOCH.call(online.sgd_epoch, order, iterate.weights)
     iterate.record[PASSES] += 1.0
     iterate.record[LOSS], iterate.record[MAX_ERROR] = evaluate_loss(iterate, iterate.weights, iterate.gradient[:0])
