@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 import cln._checks as checks
+from cln._jit.precision import DTYPES
 from cln._jit.threads import threads
 from cln.losses import Loss
 from cln.losses.loss import as_loss
@@ -52,6 +53,7 @@ def train(
     log: PathLike | None = None,
     seed: int = 0,
     n_jobs: int | None = None,
+    dtype: DTypeLike = "float64",
 ) -> Run:
     """Train a network, by minimising exactly the stated loss on the data as given.
 
@@ -104,6 +106,9 @@ def train(
         For the initial weights, and for methods that draw random numbers.
     n_jobs : int, optional
         The most threads to use. By default, the allowed cores are used where they help. It never changes the result.
+    dtype : {"float64", "float32"}, default "float64"
+        The precision of the patterns and activations while training. "float32" is about twice as fast, and gives the
+        loss and the outputs about six digits. The weights, the methods and the constraints stay in float64.
 
     Returns
     -------
@@ -121,6 +126,7 @@ def train(
     """
     method = as_method(method)
     loss = as_loss(loss)
+    precision = _checked_dtype(dtype, method)
     start = Start(model, init, method)
     rules = StopRules(max_epochs, max_seconds, target_loss, target_max_error, patience)
     if callback is not None and not callable(callback):
@@ -131,10 +137,12 @@ def train(
 
         start = ConstrainedStart(start, constraints, keep, loss)
     problem = start.suit_limits(Problem.checked(start.architecture, X, y, loss, ridge, sample_weight))
+    problem = problem.in_precision(precision)
     method.check_size(problem)
-    held_out = None if validation is None else _validation_problem(problem.architecture, validation, loss)
+    held_out = None if validation is None else _validation_problem(problem, validation)
     rng = np.random.default_rng(checks.integer("seed", seed, minimum=0))
     coordinates = standardize(problem, method.standardizes)
+    _check_range(coordinates.problem)
     weights = start.initial_weights(coordinates, rng)
     rules = _internal_rules(rules, coordinates)
 
@@ -155,10 +163,23 @@ def train(
             for each in filter(None, [problem, held_out]):
                 inputs += [each.architecture, each.X, each.y, each.sample_weight, *loss.to_tree().values(), each.ridge]
             inputs += coordinates.weight_map or ()  # the checkpoint is in those coordinates
+            if precision != "float64":  # logs from before there was a choice still match
+                inputs.append(precision)
             observers.append(stack.enter_context(logging_to(log, trainer, report, identity(inputs))))
         if is_watched():
             observers.append(stack.enter_context(progress_bar(coordinates.loss_unit)))
         return report(trainer.run(observers, every_epoch=callback is not None))
+
+
+def _checked_dtype(dtype: DTypeLike, method: Method) -> str:
+    """The name of a precision that the method can work in."""
+    is_numpy = isinstance(dtype, np.dtype) or dtype is np.float32 or dtype is np.float64
+    name = checks.choice("dtype", np.dtype(dtype).name if is_numpy else dtype, DTYPES)
+    if name not in method.dtypes:
+        raise ValueError(
+            f'method "{method.name}" cannot work in {name}: leave out dtype, or use "adam", "lbfgs" or "lm"'
+        )
+    return name
 
 
 def _involves_constraints(model: Architecture | Network, constraints: object, keep: bool) -> bool:
@@ -166,6 +187,14 @@ def _involves_constraints(model: Architecture | Network, constraints: object, ke
     if not isinstance(model, Network):
         return bool(constraints)
     return bool(constraints or model.constraints or (model.architecture.output_range and not keep))
+
+
+def _check_range(problem: Problem) -> None:
+    """Refuse sample weights that float32 would round to zero or to infinity: the loss would mean nothing."""
+    if problem.dtype == "float32" and not 1e-25 < problem.sample_weight.max() < 1e25:
+        raise ValueError(
+            'sample_weight, or a bounded y, is too far from 1 for float32: scale it, or use dtype="float64"'
+        )
 
 
 def _internal_rules(rules: StopRules, coordinates: Standardization) -> StopRules:
@@ -183,7 +212,8 @@ def _is_true(answer: object) -> bool:
     return isinstance(answer, bool | np.bool_) and bool(answer)
 
 
-def _validation_problem(architecture: Architecture, validation: tuple[ArrayLike, ArrayLike], loss: Loss) -> Problem:
+def _validation_problem(training: Problem, validation: tuple[ArrayLike, ArrayLike]) -> Problem:
     if not isinstance(validation, tuple | list) or len(validation) != 2:
         raise ValueError("validation must be a pair (X, y)")
-    return Problem.checked(architecture, *validation, loss, prefix="validation ")
+    held_out = Problem.checked(training.architecture, *validation, training.loss, prefix="validation ")
+    return held_out.in_precision(training.dtype)

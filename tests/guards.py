@@ -22,7 +22,8 @@ from cln._simd import tiles
 
 GUARD = 8 * 4 * tiles.WIDTH  # bytes on each side: four rows of a tile
 # Adding even 0 to a signalling NaN changes its bits. But a comparison may hide a NaN, so a plain number follows it.
-SENTINELS = (struct.pack("Q", 0x7FF4_0000_DEAD_BEEF), struct.pack("d", 1234.5678))
+# Each half of the first is a NaN in float32, and the lower one signals.
+SENTINELS = (struct.pack("Q", 0x7FF4_0000_7FA0_BEEF), struct.pack("d", 1234.5678))
 
 # A block is a header, a guard, the array and a guard. The allocator's state is the last block and the sentinel.
 _HEADER = struct.Struct("4q")  # the block before, the array's bytes, whether it was freed, and padding
@@ -105,7 +106,7 @@ def guarded(sentinel):
     _STATE[:] = 0, *struct.unpack("q", sentinel)
     with pytest.MonkeyPatch.context() as patch:
         for module in _USERS_OF_NEW_ROWS:  # its padding for alignment would lie inside the guards
-            patch.setattr(module, "new_rows", lambda *shape: np.empty((*shape, tiles.WIDTH)))
+            patch.setattr(module, "new_rows", lambda *shape, dtype=float: np.empty((*shape, tiles.WIDTH), dtype))
         usual = _set_handler(_CAPSULE)
         try:
             yield

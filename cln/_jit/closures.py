@@ -15,15 +15,8 @@ from numba import types
 from numba.extending import intrinsic
 
 from cln._jit.compiler import Function, inner, kernel, named_after
-from cln._jit.numba_internals import (
-    array_start,
-    compiled_call,
-    emit_call,
-    function_type,
-    own_arguments,
-    resolve_call,
-    size_of,
-)
+from cln._jit.numba_internals import array_start, emit_call, function_type, own_arguments, resolve_call, size_of
+from cln._jit.precision import call_in_precision, specialised
 from cln._typing import Integers
 
 Closure = Integers
@@ -46,41 +39,53 @@ def new_closure(data: object) -> Closure:
 
 
 class Interface(ModuleType):  # Numba reads a module's attributes while it compiles
-    """A signature that closures share. In compiled code, `call(closure, *arguments)` calls one."""
+    """A signature that closures share. In compiled code, `call(closure, *arguments)` calls one.
+
+    If it has ROWS, a closure is made for one precision, and nothing checks that it is called with rows of that.
+    """
 
     def __init__(self, signature: Any) -> None:
         super().__init__(f"interface {signature}")
         self._signature = signature.return_type(types.int64, *signature.args)
-        self.call_at = compiled_call(self._signature, self._emit_call)
-        self.call = compiled_call(signature.return_type(types.int64[::1], *signature.args), self._emit_array_call)
+        self.call_at = call_in_precision(self._signature, self._emit_call)
+        self.call = call_in_precision(signature.return_type(types.int64[::1], *signature.args), self._emit_array_call)
 
     def implement(self, function: Function) -> Any:
-        """Turn `function(data, *arguments)` into a Python function from `data`, a named tuple, to a closure."""
-        store = self.storer(inner(function, forceinline=True))  # so that unused data is not even read
+        """Turn `function(data, *arguments)` into the Python function `bind(data, dtype)`, which returns a closure.
 
-        @kernel
-        @named_after(function)
-        def fill(data: Any, closure: Closure) -> None:
-            store(data, np.int64(closure.ctypes.data))
+        `data` is a named tuple.
+        """
+        compiled = inner(function, forceinline=True)  # so that unused data is not even read
 
-        def bind(data: NamedTuple) -> Closure:
+        @functools.cache
+        def filler(dtype: str) -> Any:
+            store = self.storer(compiled, dtype)
+
+            def fill(data: Any, closure: Closure) -> None:
+                store(data, np.int64(closure.ctypes.data))
+
+            fill.__name__ = f"fill_{dtype}"  # the cache tells kernels apart by name and argument types
+            return kernel(named_after(function)(fill))
+
+        def bind(data: NamedTuple, dtype: str = "float64") -> Closure:
             closure = new_closure(data)
-            fill(data, closure)
+            filler(dtype)(data, closure)
             return closure
 
         return bind
 
-    def storer(self, compiled: Any) -> Callable[[Any, Any], None]:
+    def storer(self, compiled: Any, dtype: str = "float64") -> Callable[[Any, Any], None]:
         """For compiled code: `store(data, address)` writes a closure of `compiled` over `data` at `address`."""
 
         def store(typing_context: Any, data: Any, address: Any) -> Any:
-            emit_return = resolve_call(typing_context, compiled, (data, *self._signature.args[1:]))
+            signature = specialised(self._signature, dtype)
+            emit_return = resolve_call(typing_context, compiled, (data, *signature.args[1:]))
 
             def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
                 record = ir.LiteralStructType([_ADDRESS, values[0].type])
                 if size_of(context, record) > 8 * _WORDS:
                     raise TypeError(f"{data} is too large for a closure")
-                entry = self._emit_entry(context, builder.module, record, emit_return)
+                entry = self._emit_entry(signature, context, builder.module, record, emit_return)
                 content = builder.insert_value(record(ir.Undefined), builder.ptrtoint(entry, _ADDRESS), 0)
                 content = builder.insert_value(content, values[0], 1)
                 builder.store(content, builder.inttoptr(values[1], record.as_pointer()))
@@ -89,23 +94,25 @@ class Interface(ModuleType):  # Numba reads a module's attributes while it compi
 
         return intrinsic(store)
 
-    def _emit_entry(self, context: Any, module: Any, record: Any, emit_return: Any) -> Any:
+    @staticmethod
+    def _emit_entry(signature: Any, context: Any, module: Any, record: Any, emit_return: Any) -> Any:
         """A function of this interface that reads a closure's data and passes it to the implementation."""
-        entry = ir.Function(module, function_type(context, self._signature), module.get_unique_name("entry"))
+        entry = ir.Function(module, function_type(context, signature), module.get_unique_name("entry"))
         entry.linkage = "internal"
         builder = ir.IRBuilder(entry.append_basic_block())
-        address, *arguments = own_arguments(context, builder, self._signature)
+        address, *arguments = own_arguments(context, builder, signature)
         data = builder.extract_value(builder.load(builder.inttoptr(address, record.as_pointer())), 1)
-        emit_return(context, builder, [data, *arguments], self._signature.return_type)
+        emit_return(context, builder, [data, *arguments], signature.return_type)
         return entry
 
-    def _emit_call(self, context: Any, builder: Any, arguments: list[Any]) -> Any:
-        slot = builder.inttoptr(arguments[0], function_type(context, self._signature).as_pointer().as_pointer())
-        return emit_call(context, builder, builder.load(slot), self._signature, arguments)
+    def _emit_call(self, dtype: str, context: Any, builder: Any, arguments: list[Any]) -> Any:
+        signature = specialised(self._signature, dtype)
+        slot = builder.inttoptr(arguments[0], function_type(context, signature).as_pointer().as_pointer())
+        return emit_call(context, builder, builder.load(slot), signature, arguments)
 
-    def _emit_array_call(self, context: Any, builder: Any, arguments: list[Any]) -> Any:
+    def _emit_array_call(self, dtype: str, context: Any, builder: Any, arguments: list[Any]) -> Any:
         start = array_start(context, builder, types.int64[::1], arguments[0])
-        return self._emit_call(context, builder, [builder.ptrtoint(start, _ADDRESS), *arguments[1:]])
+        return self._emit_call(dtype, context, builder, [builder.ptrtoint(start, _ADDRESS), *arguments[1:]])
 
 
 @intrinsic
@@ -121,6 +128,6 @@ def stack_closure(typing_context: Any) -> Any:
 
 
 @functools.cache
-def constant(implementation: Callable[[Any], Closure]) -> Closure:
+def constant(implementation: Callable[[Any, str], Closure], dtype: str = "float64") -> Closure:
     """The one closure of an implementation that ignores its data."""
-    return implementation(0)
+    return implementation(0, dtype)

@@ -13,15 +13,8 @@ from llvmlite import binding
 from numba.extending import typeof_impl
 
 from cln._jit.cache import KernelCache
-from cln._jit.numba_internals import (
-    address_of,
-    compiled_call,
-    declare_function,
-    emit_call,
-    function_type,
-    njit,
-    require,
-)
+from cln._jit.numba_internals import address_of, declare_function, emit_call, function_type, njit, require
+from cln._jit.precision import call_in_precision, specialised
 from cln._properties import cached_property
 
 Function = Callable[..., Any]
@@ -91,19 +84,21 @@ def linked(signature: Any, **options: bool) -> Callable[[Function], Any]:
     """Like `inner`, for a large function with many callers: it is compiled and cached once, not copied into each."""
 
     def decorate(function: Function) -> Any:
-        symbol = f"{function.__module__}.{function.__qualname__}"
-        _LINKED[symbol] = kernel(function, from_python=False, **options), signature
+        name = f"{function.__module__}.{function.__qualname__}"
+        _LINKED[name] = kernel(function, from_python=False, **options), signature
 
-        def emit(context: Any, builder: Any, arguments: list[Any]) -> Any:
-            require(context, functools.partial(_link, symbol))
-            callee = declare_function(builder.module, function_type(context, signature), symbol)
-            return emit_call(context, builder, callee, signature, arguments)
+        def emit(dtype: str, context: Any, builder: Any, arguments: list[Any]) -> Any:
+            require(context, functools.partial(_link, name, dtype))
+            own = specialised(signature, dtype)
+            callee = declare_function(builder.module, function_type(context, own), f"{name}.{dtype}")
+            return emit_call(context, builder, callee, own, arguments)
 
-        return compiled_call(signature, emit)
+        return call_in_precision(signature, emit)
 
     return decorate
 
 
 @functools.cache
-def _link(symbol: str) -> None:
-    binding.add_symbol(symbol, address_of(*_LINKED[symbol]))
+def _link(name: str, dtype: str) -> None:
+    function, signature = _LINKED[name]
+    binding.add_symbol(f"{name}.{dtype}", address_of(function, specialised(signature, dtype)))

@@ -74,14 +74,36 @@ def require(context: Any, prepare: Callable[[], None]) -> None:
 
 def compiled_call(signature: Any, emit: Callable[[Any, Any, list[Any]], Any]) -> Any:
     """A function of `signature` for compiled code, whose body `emit(context, builder, arguments)` writes in place."""
+    return chosen_call(lambda _: (signature, emit))
+
+
+def chosen_call(choose: Callable[[tuple[Any, ...]], tuple[Any, Callable[..., Any]]]) -> Any:
+    """Like `compiled_call`, where `choose(argument_types)` returns the signature and `emit`."""
 
     def call(typing_context: Any, *arguments: Any) -> Any:
+        signature, emit = choose(arguments)
+
         def generate(context: Any, builder: Any, _: Any, packed: Any) -> Any:
             values = cgutils.unpack_tuple(builder, packed[0])
             cast = zip(values, arguments, signature.args, strict=True)
             return emit(context, builder, [context.cast(builder, *each) for each in cast])
 
         return signature.return_type(types.StarArgTuple.from_types(arguments)), generate
+
+    return intrinsic(call)
+
+
+def chosen_function(choose: Callable[..., Any]) -> Any:
+    """A function for compiled code that calls the compiled function `choose(*argument_types)`."""
+
+    def call(typing_context: Any, *arguments: Any) -> Any:
+        callee = numba.typeof(choose(*arguments))
+        resolved = typing_context.resolve_function_type(callee, arguments, {})
+
+        def generate(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+            return context.get_function(callee, resolved)(builder, cgutils.unpack_tuple(builder, packed[0]))
+
+        return resolved.return_type(types.StarArgTuple.from_types(arguments)), generate
 
     return intrinsic(call)
 

@@ -5,12 +5,13 @@ from typing import Any
 from numba import types
 
 from cln._jit.compiler import Function, inner, linked, named_after
-from cln._jit.pointers import POINTER, Pointer
+from cln._jit.pointers import Pointer
+from cln._jit.precision import ROWS
 from cln._simd.elementary import begin_exp, begin_logistic, finish_exp, finish_logistic
 from cln._simd.tiles import row
 from cln._simd.vector import LANES, load, no_unroll, registers, store
 
-ON_ROWS = types.none(POINTER, POINTER, types.int64, types.int64)
+ON_ROWS = types.none(ROWS, ROWS, types.int64, types.int64)
 """(source, out, n_rows, count): out = f(source), on `count` columns. The two may be the same rows."""
 
 
@@ -19,7 +20,7 @@ def in_two_halves(begin: Any, finish: Any, owner: Function) -> Function:
 
     @named_after(owner)
     def on_rows(source: Pointer, out: Pointer, n_rows: int, count: int) -> None:
-        scales = registers()
+        scales = registers(out)
         for index in range(n_rows):
             for lane in range(count // LANES):
                 no_unroll()

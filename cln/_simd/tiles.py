@@ -10,6 +10,7 @@ from numba import types
 
 from cln._jit.compiler import inner, kernel, linked
 from cln._jit.pointers import POINTER, Pointer, at
+from cln._jit.precision import ROWS, pick
 from cln._simd.shuffles import transpose_square
 from cln._simd.vector import LANES, broadcast, fetch_line, load, no_unroll, store
 from cln._typing import Floats
@@ -20,22 +21,22 @@ WIDTH = 128 + LANES
 _INT = types.int64
 
 
-def new_rows(*shape: int) -> Floats:
+def new_rows(*shape: int, dtype: str = "float64") -> Floats:
     """Uninitialised rows, of shape (*shape, WIDTH), that start on a cache line."""
     size = WIDTH * math.prod(shape)
-    memory = np.empty(size + 8)
+    memory = np.empty(size + 16, dtype)
     skip = _numbers_to_next_line(memory)
     return memory[skip : skip + size].reshape(*shape, WIDTH)
 
 
 @kernel
 def _numbers_to_next_line(memory: Floats) -> int:
-    return int(-np.int64(memory.ctypes.data) // 8 % 8)  # several times quicker than asking from Python
+    return int(-np.int64(memory.ctypes.data) % 64 // memory.itemsize)  # several times quicker than asking from Python
 
 
-def as_tiles(X: Floats, y: Floats, sample_weight: Floats) -> Floats:
+def as_tiles(X: Floats, y: Floats, sample_weight: Floats, dtype: str = "float64") -> Floats:
     """Data as (tiles, rows, WIDTH). The padding after the last pattern repeats it, with weight zero."""
-    tiles = new_rows(count_tiles.py_func(len(X)), X.shape[1] + y.shape[1] + 2)
+    tiles = new_rows(count_tiles.py_func(len(X)), X.shape[1] + y.shape[1] + 2, dtype=dtype)
     _fill_tiles(X, y, sample_weight, tiles)
     return tiles
 
@@ -82,7 +83,7 @@ def column(start: int, lane: int, count: int) -> int:
 def fill_row(rows: Pointer, value: float, count: int) -> None:
     for p in range(0, count, LANES):
         no_unroll()
-        store(rows, p, broadcast(value))
+        store(rows, p, broadcast(value, rows))
 
 
 @inner(forceinline=True)
@@ -96,7 +97,7 @@ def copy_rows(out: Pointer, rows: Pointer, n_rows: int, count: int) -> None:
 @inner(forceinline=True)
 def prefetch(rows: Pointer, size: int) -> None:
     """Bring in a tile in address order: the products read it by columns, which the hardware cannot foresee."""
-    for place in range(0, size, 8):
+    for place in range(0, size, pick(rows, 8, 16)):
         no_unroll()
         fetch_line(at(rows, place))
 
@@ -117,7 +118,7 @@ def _load_rows(patterns: Floats, first: int, rows: Pointer) -> None:
         transpose(at(patterns, (n_patterns - 1) * n_columns), n_columns, 1, n_columns, at(rows, p), WIDTH)
 
 
-@linked(types.none(POINTER, _INT, _INT, _INT, POINTER, _INT))
+@linked(types.none(POINTER, _INT, _INT, _INT, ROWS, _INT))
 def transpose(source: Pointer, step: int, height: int, width: int, target: Pointer, target_step: int) -> None:
     """target[j * target_step + i] = source[i * step + j], for i under `height` and j under `width`."""
     if height >= 4 and width >= 4:

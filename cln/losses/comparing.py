@@ -17,8 +17,8 @@ def compare(
     slope: int, outputs: Pointer, targets: Pointer, weights: Pointer, deltas: Pointer, count: int
 ) -> tuple[Vec, Vec]:
     """Write one output's weighted errors times their slopes. Return their weighted squares, and the largest."""
-    squares = broadcast(0.0)
-    worst = broadcast(0.0)
+    squares = broadcast(0.0, outputs)
+    worst = broadcast(0.0, outputs)
     for p in range(0, count, LANES):
         no_unroll()
         y = load(outputs, p)
@@ -59,7 +59,7 @@ def linked_row(ranges: Floats, group: int, k: int, scratch: Pointer, count: int)
 @inner(forceinline=True)
 def mean_under(outputs: Pointer, rows: Pointer, places: range) -> Vec:
     """The mean of `rows` under the probabilities `outputs`, at these places."""
-    mean = broadcast(0.0)
+    mean = broadcast(0.0, outputs)
     for p in places:
         no_unroll()
         mean = fma(load(outputs, p), load(rows, p), mean)

@@ -36,11 +36,11 @@ class CrossEntropy(Loss):
     name: ClassVar[str] = "cross-entropy"
     is_for_classes: ClassVar[bool] = True
 
-    def measure(self) -> Closure:
-        return constant(_measure)
+    def measure(self, dtype: str = "float64") -> Closure:
+        return constant(_measure, dtype)
 
-    def weigh(self) -> Closure:
-        return constant(_weigh)
+    def weigh(self, dtype: str = "float64") -> Closure:
+        return constant(_weigh, dtype)
 
     def hessian_product(self) -> Closure:
         return constant(_hessian_product)
@@ -81,8 +81,8 @@ def _measure(
     n_outputs = len(ranges)
     outputs = row(scratch, n_outputs)
     weights = row(targets, n_outputs)
-    loss = broadcast(0.0)
-    worst = broadcast(0.0)
+    loss = broadcast(0.0, outputs)
+    worst = broadcast(0.0, outputs)
     group = group_size(ranges, count)
     if softmax:
         apply_links(ranges, softmax, scratch, count)
@@ -98,7 +98,7 @@ def _measure(
 @inner(forceinline=True)
 def _entropy(softmax: bool, preactivations: Pointer, targets: Pointer, weights: Pointer, count: int) -> Vec:
     """One output's weighted cross-entropy. For softmax, `_log_mass` has the rest."""
-    loss = broadcast(0.0)
+    loss = broadcast(0.0, targets)
     for p in range(0, count, LANES):
         no_unroll()
         y = load(targets, p)
@@ -111,10 +111,10 @@ def _entropy(softmax: bool, preactivations: Pointer, targets: Pointer, weights: 
 @inner(forceinline=True)
 def _log_mass(outputs: Pointer, weights: Pointer, n_outputs: int, count: int) -> Vec:
     """The weighted log of softmax's denominator, as log1p(rest / top) so that a tiny loss keeps its digits."""
-    loss = broadcast(0.0)
+    loss = broadcast(0.0, outputs)
     for column in range(0, count, LANES):
-        top = broadcast(0.0)
-        rest = broadcast(0.0)
+        top = broadcast(0.0, outputs)
+        rest = broadcast(0.0, outputs)
         for p in range(column, n_outputs * WIDTH, WIDTH):
             no_unroll()
             y = load(outputs, p)

@@ -67,11 +67,11 @@ class ErrorLoss(Loss):
         (3.375, 1.5, 0.5)
         """
 
-    def measure(self) -> Closure:
-        return _generate(self.terms).measure(self._data())
+    def measure(self, dtype: str = "float64") -> Closure:
+        return _generate(self.terms).measure(self._data(), dtype)
 
-    def weigh(self) -> Closure:
-        return _generate(self.terms).weigh(self._data())
+    def weigh(self, dtype: str = "float64") -> Closure:
+        return _generate(self.terms).weigh(self._data(), dtype)
 
     def values(self, outputs: Floats, y: Floats, doubt: float) -> Floats:
         errors = np.ascontiguousarray(outputs - y, np.float64)

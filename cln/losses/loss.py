@@ -8,19 +8,19 @@ from numba import types
 
 import cln._checks as checks
 from cln._jit.closures import Closure, Interface
-from cln._jit.pointers import POINTER
+from cln._jit.precision import ROWS
 from cln._linalg.vectors import MATRIX
 from cln._settings import Settings, from_tree, register
 from cln._typing import Floats
 from cln.networks.architecture import Architecture
 
-MEASURE = Interface(types.UniTuple(types.float64, 2)(MATRIX, types.boolean, POINTER, POINTER, POINTER, types.int64))
+MEASURE = Interface(types.UniTuple(types.float64, 2)(MATRIX, types.boolean, ROWS, ROWS, ROWS, types.int64))
 """(ranges, softmax, targets, scratch, deltas, count) -> (loss, largest error), from the pre-activations in `scratch`.
 
 It writes the derivatives by those to `deltas`, which may be the same rows, and may change the rows of outputs.
 The row of sample weights follows `targets`.
 """
-HESSIAN_PRODUCT = Interface(types.none(MATRIX, types.boolean, POINTER, POINTER, POINTER, types.int64))
+HESSIAN_PRODUCT = Interface(types.none(MATRIX, types.boolean, ROWS, ROWS, ROWS, types.int64))
 """(ranges, softmax, targets, scratch, q, count): after `apply_links`, write -H q as the rows of derivatives, where H is
 the loss's Hessian in the pre-activations. The outputs are linear, plain logistic or softmax."""
 
@@ -60,12 +60,12 @@ class Loss(Settings, ABC):
             register(LOSSES, cls.name, cls, "loss")
 
     @abstractmethod
-    def measure(self) -> Closure:
-        """A closure of MEASURE."""
+    def measure(self, dtype: str = "float64") -> Closure:
+        """A closure of MEASURE, for rows of this precision."""
 
     @abstractmethod
-    def weigh(self) -> Closure:
-        """A closure of WEIGH."""
+    def weigh(self, dtype: str = "float64") -> Closure:
+        """A closure of WEIGH, for rows of this precision."""
 
     def hessian_product(self) -> Closure:
         """A closure of HESSIAN_PRODUCT."""

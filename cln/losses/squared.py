@@ -31,11 +31,11 @@ class Squared(Loss):
     name: ClassVar[str] = "squared"
     is_quadratic: ClassVar[bool] = True
 
-    def measure(self) -> Closure:
-        return constant(_measure)
+    def measure(self, dtype: str = "float64") -> Closure:
+        return constant(_measure, dtype)
 
-    def weigh(self) -> Closure:
-        return constant(_weigh)
+    def weigh(self, dtype: str = "float64") -> Closure:
+        return constant(_weigh, dtype)
 
     def hessian_product(self) -> Closure:
         return constant(_hessian_product)
@@ -51,8 +51,8 @@ def _measure(
     n_outputs = len(ranges)
     outputs = row(scratch, n_outputs)
     weights = row(targets, n_outputs)
-    loss = broadcast(0.0)
-    worst = broadcast(0.0)
+    loss = broadcast(0.0, outputs)
+    worst = broadcast(0.0, outputs)
     group = group_size(ranges, count)
     if softmax:
         apply_links(ranges, softmax, scratch, count)
@@ -94,9 +94,9 @@ def _hessian_product(
     for column in range(0, count, LANES):
         places = range(column, n_outputs * WIDTH, WIDTH)
         weight = load(row(targets, n_outputs), column)
-        mean_q = broadcast(0.0)
-        mean_error = broadcast(0.0)
-        mean_change = broadcast(0.0)
+        mean_q = broadcast(0.0, outputs)
+        mean_error = broadcast(0.0, outputs)
+        mean_change = broadcast(0.0, outputs)
         if softmax:
             mean_q = mean_under(outputs, q, places)
             for p in places:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import cln._checks as checks
 from cln._jit.closures import Closure, Interface
 from cln._jit.compiler import inner
+from cln._jit.precision import DTYPES
 from cln._linalg.vectors import VECTOR
 from cln._settings import Settings, from_tree, register
 from cln._typing import Floats
@@ -30,6 +31,9 @@ LOSS, MAX_ERROR, PASSES, VALIDATION_LOSS, OWN_COLUMNS = range(5)
 # A long epoch may return UNFINISHED, to let Python see Ctrl-C: the next call goes on with it.
 RUNNING, CONVERGED, DIVERGED, SCHEDULE_ENDED, UNFINISHED = range(5)
 
+RESOLUTIONS = {"float64": 1e-16, "float32": 5e-8}
+"""For each precision, the share of the loss that rounding hides."""
+
 METHODS: dict[str, type["Method"]] = {}
 """Every method, by name."""
 
@@ -41,9 +45,10 @@ class Iterate(NamedTuple):
     weights: Floats
     gradient: Floats
     record: Floats
+    resolution: float = RESOLUTIONS["float64"]
 
 
-ITERATE = types.NamedTuple((types.int64[::1], VECTOR, VECTOR, VECTOR), Iterate)
+ITERATE = types.NamedTuple((types.int64[::1], VECTOR, VECTOR, VECTOR, types.float64), Iterate)
 STEP = Interface(types.int64(ITERATE))
 """(iterate) -> status: one epoch."""
 
@@ -58,7 +63,7 @@ def evaluate_loss(iterate: Iterate, weights: Floats, gradient: Floats) -> tuple[
 @inner(forceinline=True)
 def is_negligible(reduction: float, iterate: Iterate) -> bool:
     """Whether rounding would hide this reduction of the loss."""
-    return reduction <= 1e-16 * iterate.record[LOSS]
+    return reduction <= iterate.resolution * iterate.record[LOSS]
 
 
 @inner
@@ -87,6 +92,11 @@ class Context:
         if not isinstance(self.objective, NetworkObjective):
             raise TypeError("this method trains networks only")
         return self.objective
+
+
+def resolution_of(objective: Objective) -> float:
+    """The share of this objective's loss that rounding hides."""
+    return RESOLUTIONS[objective.problem.dtype if isinstance(objective, NetworkObjective) else "float64"]
 
 
 Checks = Mapping[str, Callable[[NDArray[Any]], Any]]
@@ -124,6 +134,8 @@ class Method(Settings, ABC):
         What its step writes to the record from OWN_COLUMNS on, for the history.
     uses_blas : bool
         Whether its step calls BLAS or LAPACK.
+    dtypes : tuple of str
+        The precisions that it can work in. A method with passes of its own over the data has only "float64".
     uses_mini_batches : bool
         Whether it reads the patterns a few at a time. Then they are not copied into tiles, the iterate has no
         gradient, and the loss and largest error in its record are estimates.
@@ -145,6 +157,7 @@ class Method(Settings, ABC):
     name: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ()
     uses_blas: ClassVar[bool] = False
+    dtypes: ClassVar[tuple[str, ...]] = DTYPES
     uses_mini_batches: ClassVar[bool] = False
     standardizes: ClassVar[tuple[str, ...]] = ("inputs", "targets")
     upholds: ClassVar[tuple[str, ...]] = ()

@@ -14,7 +14,7 @@ import cln._checks as checks
 from cln._jit.closures import NO_CLOSURE, Closure
 from cln._properties import cached_property
 from cln._settings import Settings, register
-from cln._typing import Floats
+from cln._typing import Floats, Integers
 from cln.networks.layout import FAN_IN, OFFSET, UNITS, Net
 from cln.networks.links import MAX_LOGISTIC_WIDTH
 from cln.networks.statistics import describe
@@ -32,11 +32,13 @@ _UNREACHABLE = 1e300
 class Plan(NamedTuple):
     """How an architecture is computed."""
 
-    forward: Callable[[Any], Closure]
-    backward: Callable[[Any], Closure]
-    to_inputs: Callable[[Any], Closure]
-    data: Any
-    """What they are bound to; it has `blocks` (see cln.networks.layout)."""
+    forward: Callable[[Any, str], Closure]
+    backward: Callable[[Any, str], Closure]
+    to_inputs: Callable[[Any, str], Closure]
+    data: Callable[[str], Any]
+    """What they are bound to, given the precision."""
+    blocks: Integers
+    """See cln.networks.layout."""
     n_rows: int
 
 
@@ -68,7 +70,7 @@ class Architecture(Settings, ABC):
 
     def output_factors(self, gains: Floats) -> Floats:
         """(n_weights,): what to multiply the weights by, to multiply each output's pre-activation by its gain."""
-        last = self.compiled_forward().blocks[-1]
+        last = self.layout().blocks[-1]
         return np.concatenate([np.ones(last[OFFSET]), gains.repeat(last[FAN_IN])])
 
     def can_centre(self, ridge: bool) -> bool:
@@ -97,7 +99,7 @@ class Architecture(Settings, ABC):
 
     def logistic_outputs(self) -> NDArray[np.bool_]:
         """(outputs,): whether each has the logistic link, so that its pre-activation is not in the targets' units."""
-        low, high = self.compiled_forward().ranges.T
+        low, high = self._prepared.ranges.T
         return 0.5 * high - 0.5 * low <= 0.5 * MAX_LOGISTIC_WIDTH
 
     def suited_to(self, y: Floats) -> Self:
@@ -128,9 +130,13 @@ class Architecture(Settings, ABC):
         levels = np.clip(means, *(within or self).inner_limits(spreads))
         return np.array(list(map(_tangent, *self.limits().T.tolist(), levels.tolist()))).T
 
-    def compiled(self) -> Net:
-        """The form that kernels take."""
-        return self._prepared.net
+    def layout(self) -> Plan:
+        """Its `plan`, made once. This compiles nothing."""
+        return self._prepared.plan
+
+    def compiled(self, dtype: str = "float64") -> Net:
+        """The form that kernels take, for tiles of this precision."""
+        return self._prepared.net if dtype == "float64" else _prepare(self, dtype).net
 
     def compiled_forward(self) -> Net:
         """The same without `backward`, which prediction need not wait for."""
@@ -142,7 +148,7 @@ class Architecture(Settings, ABC):
 
     @cached_property
     def _prepared(self) -> "_Prepared":
-        return _prepare(self)
+        return _prepare(self, "float64")
 
     def __getstate__(self) -> dict[str, Any]:
         """Compiled parts hold addresses, which mean nothing in another process."""
@@ -186,7 +192,7 @@ class Architecture(Settings, ABC):
         rows[:, 0] = 0.0
         if self.output == "linear":
             centre, spread = location_and_scale(y)
-            origins = [link_origin(*limits) for limits in self.compiled_forward().ranges.tolist()]
+            origins = [link_origin(*limits) for limits in self._prepared.ranges.tolist()]
             free = ~self.logistic_outputs()
             rows[free] *= spread[free, None]
             rows[free, 0] = (centre - origins)[free]
@@ -243,23 +249,29 @@ def _simplest(side: Floats) -> Limit:
 class _Prepared:
     """An architecture's compiled parts, each made on first use."""
 
-    def __init__(self, architecture: Architecture) -> None:
+    def __init__(self, architecture: Architecture, dtype: str) -> None:
         self._architecture = architecture
-        self._plan = architecture.plan()
+        self._dtype = dtype
+        self.plan = architecture.plan()
+        self.ranges = architecture.limits()
+
+    @cached_property
+    def _data(self) -> Any:
+        return self.plan.data(self._dtype)
 
     @cached_property
     def net(self) -> Net:
-        return self.forward_net._replace(backward=self._plan.backward(self._plan.data))
+        return self.forward_net._replace(backward=self.plan.backward(self._data, self._dtype))
 
     @cached_property
     def forward_net(self) -> Net:
         architecture = self._architecture
-        plan = self._plan
+        plan = self.plan
         return Net(
-            plan.forward(plan.data),
+            plan.forward(self._data, self._dtype),
             NO_CLOSURE,
-            plan.data.blocks,
-            architecture.limits(),
+            plan.blocks,
+            self.ranges,
             architecture.output == "softmax",
             architecture.n_inputs,
             plan.n_rows,
@@ -267,12 +279,12 @@ class _Prepared:
 
     @cached_property
     def to_inputs(self) -> Closure:
-        return self._plan.to_inputs(self._plan.data)
+        return self.plan.to_inputs(self._data, self._dtype)
 
     @cached_property
     def penalised(self) -> Floats:
         mask = np.ones(self._architecture.n_weights)
-        for block in self._plan.data.blocks:
+        for block in self.plan.blocks:
             mask[block[OFFSET] : block[OFFSET] + block[UNITS] * block[FAN_IN] : block[FAN_IN]] = 0.0
         mask.setflags(write=False)
         return mask

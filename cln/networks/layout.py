@@ -11,7 +11,8 @@ from numba import types
 
 from cln._jit.closures import Closure, Interface
 from cln._jit.compiler import inner
-from cln._jit.pointers import POINTER, Pointer
+from cln._jit.pointers import Pointer
+from cln._jit.precision import ROWS
 from cln._linalg.vectors import VECTOR
 from cln._simd.tiles import row
 from cln._typing import Floats, Integers
@@ -28,13 +29,13 @@ class Cotangent(NamedTuple):
     """If empty, every block's deltas are left in scratch. If not, they are added to it while in cache, and not kept."""
 
 
-_COTANGENT = types.NamedTuple((POINTER, types.int64, types.int64, VECTOR), Cotangent)
+_COTANGENT = types.NamedTuple((ROWS, types.int64, types.int64, VECTOR), Cotangent)
 
-SWEEP = Interface(types.none(POINTER, POINTER, POINTER, types.int64))
+SWEEP = Interface(types.none(ROWS, ROWS, ROWS, types.int64))
 """(weights, tile, scratch, count): forward."""
-BACK_SWEEP = Interface(types.none(POINTER, POINTER, POINTER, types.int64, _COTANGENT))
+BACK_SWEEP = Interface(types.none(ROWS, ROWS, ROWS, types.int64, _COTANGENT))
 """(weights, tile, scratch, count, cotangent): backward, after forward."""
-INPUT_SWEEP = Interface(types.none(POINTER, POINTER, POINTER, POINTER, types.int64))
+INPUT_SWEEP = Interface(types.none(ROWS, ROWS, ROWS, ROWS, types.int64))
 """(weights, tile, scratch, out, count): after backward, write one row of derivatives for each input."""
 
 # The columns of Net.blocks. DELTAS and INPUTS are rows of scratch; INPUTS may instead be FROM_TILE.

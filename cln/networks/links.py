@@ -11,7 +11,8 @@ from numba import types
 
 from cln._jit.closures import Closure, Interface
 from cln._jit.compiler import inner, linked
-from cln._jit.pointers import POINTER, Pointer
+from cln._jit.pointers import Pointer
+from cln._jit.precision import ROWS
 from cln._linalg.vectors import MATRIX
 from cln._simd.elementary import exp, log1p, logistic, softplus
 from cln._simd.rows import exp_rows, logistic_rows
@@ -23,7 +24,7 @@ from cln.networks.layout import Net, backpropagate
 _INT = types.int64
 _FLAG = types.boolean
 
-WEIGH = Interface(types.none(_INT, _INT, POINTER, POINTER, _INT))
+WEIGH = Interface(types.none(_INT, _INT, ROWS, ROWS, _INT))
 """(output, n_outputs, targets, scratch, count): turn that output's row of slopes into the row d for which d d',
 summed over the outputs, is a loss's Gauss-Newton matrix in the pre-activations."""
 
@@ -54,7 +55,7 @@ def apply_link(low: float, high: float, preactivations: Pointer, outputs: Pointe
         copy_rows(outputs, preactivations, 1, count)
 
 
-@linked(types.none(MATRIX, _FLAG, POINTER, _INT))
+@linked(types.none(MATRIX, _FLAG, ROWS, _INT))
 def apply_links(ranges: Floats, softmax: bool, scratch: Pointer, count: int) -> None:
     """Turn pre-activations into outputs. Softmax also shifts them so that each pattern's largest is zero."""
     n_outputs = len(ranges)
@@ -78,7 +79,7 @@ def _softmax(preactivations: Pointer, outputs: Pointer, n_outputs: int, count: i
             store(preactivations, p, load(preactivations, p) - top)
     exp_rows(preactivations, outputs, n_outputs, count)
     for column in range(0, count, LANES):
-        mass = broadcast(0.0)
+        mass = broadcast(0.0, outputs)
         for p in range(column, n_outputs * WIDTH, WIDTH):
             no_unroll()
             mass += load(outputs, p)
@@ -120,7 +121,7 @@ def link_slopes(
 def softmax_vjp(outputs: Pointer, deltas: Pointer, n_outputs: int, count: int) -> None:
     """Finish a derivative through softmax, given deltas[k] = outputs[k] * (derivative by output k)."""
     for column in range(0, count, LANES):
-        shared = broadcast(0.0)
+        shared = broadcast(0.0, deltas)
         for p in range(column, n_outputs * WIDTH, WIDTH):
             no_unroll()
             shared += load(deltas, p)
@@ -129,7 +130,7 @@ def softmax_vjp(outputs: Pointer, deltas: Pointer, n_outputs: int, count: int) -
             store(deltas, p, fma(-shared, load(outputs, p), load(deltas, p)))
 
 
-@linked(types.none(MATRIX, _FLAG, _INT, POINTER, _INT))
+@linked(types.none(MATRIX, _FLAG, _INT, ROWS, _INT))
 def seed_output(ranges: Floats, softmax: bool, output: int, scratch: Pointer, count: int) -> None:
     """Write one output's slope as its own row of derivatives. Softmax has yet to couple it to the others."""
     n_outputs = len(ranges)

@@ -118,8 +118,15 @@ class MLP(Architecture):
             inputs = ones
             free = preactivations[-1] + units
         blocks.append((offset, self.n_outputs, self.layers[-2] + 1, output_deltas_row(self.n_outputs), inputs))
-        layers = Layers(np.array(blocks), np.array(preactivations, np.int64), activation.activate)
-        return Plan(forward, lambda _: backward(_Backward(layers, activation.kernels)), to_inputs, layers, free)
+        table = np.array(blocks)
+
+        def data(dtype: str) -> Layers:
+            return Layers(table, np.array(preactivations, np.int64), activation.activate(dtype))
+
+        def bind_backward(layers: Layers, dtype: str) -> Closure:
+            return backward(_Backward(layers, activation.kernels(dtype)), dtype)
+
+        return Plan(forward, bind_backward, to_inputs, data, table, free)
 
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         gain = ACTIVATIONS[self.activation].gain

@@ -138,13 +138,12 @@ class RBF(Architecture):
             metric = INNER_PRODUCT
             matrix = np.array(self.metric)
             n_rows = mapped + n + n // WIDTH + 1
-        return Plan(
-            forward,
-            backward,
-            to_inputs,
-            RadialUnits(np.array(blocks), metric, matrix, n, units, exponents, by_values, mapped),
-            n_rows,
-        )
+        table = np.array(blocks)
+
+        def data(dtype: str) -> RadialUnits:
+            return RadialUnits(table, metric, matrix.astype(dtype), n, units, exponents, by_values, mapped)
+
+        return Plan(forward, backward, to_inputs, data, table, n_rows)
 
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         spread = location_and_scale(X)[1]
@@ -232,10 +231,10 @@ def _exponents(
     inputs = row(tile, 1)
     sharpness = 1.0 / (unit[rbf.n_inputs] * unit[rbf.n_inputs])
     mapped, mapped_centre = _mapped(rbf, unit, tile, scratch)
-    squares = registers()
+    squares = registers(tile)
     for start in range(0, count, _INTERLEAVED * LANES):
         for lane in range(_INTERLEAVED):
-            squares[lane] = broadcast(0.0)
+            squares[lane] = broadcast(0.0, tile)
         for i in range(rbf.n_inputs):
             no_unroll()
             for lane in range(_INTERLEAVED):
@@ -300,7 +299,7 @@ def backward(
             factor = load(by_values, u * WIDTH + p) * load(values, p) * (2.0 * per_width)
             store(deltas, n * WIDTH + p, -factor * load(exponents, p))
             factor *= per_width
-            farthest = broadcast(0.0)
+            farthest = broadcast(0.0, tile)
             if rbf.metric == MAXIMUM:
                 for i in range(n):
                     no_unroll()
@@ -323,7 +322,7 @@ def to_inputs(rbf: RadialUnits, weights: Pointer, tile: Pointer, scratch: Pointe
     deltas = row(scratch, rbf.blocks[0, DELTAS])
     for i in range(rbf.n_inputs):
         for p in range(0, count, LANES):
-            slope = broadcast(0.0)
+            slope = broadcast(0.0, out)
             for u in range(rbf.n_units):
                 no_unroll()
                 slope -= load(row(deltas, u * (rbf.n_inputs + 1) + i), p)

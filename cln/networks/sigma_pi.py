@@ -97,7 +97,8 @@ class SigmaPi(Architecture):
             blocks.append((offset, 1, rows * columns, deltas + factor, monomials + offset))
             offset += rows * columns
         widths = np.array([columns for _, columns in self.shapes])
-        return Plan(forward, backward, to_inputs, Factors(np.array(blocks), widths, values), monomials + offset)
+        factors = Factors(np.array(blocks), widths, values)
+        return Plan(forward, backward, to_inputs, lambda _: factors, factors.blocks, monomials + offset)
 
     def initial_weights(self, X: Floats, y: Floats, rng: np.random.Generator) -> Floats:
         reach = np.abs(X).max(axis=0)
@@ -188,8 +189,8 @@ def backward(net: Factors, weights: Pointer, tile: Pointer, scratch: Pointer, co
 @INPUT_SWEEP.implement
 def to_inputs(net: Factors, weights: Pointer, tile: Pointer, scratch: Pointer, out: Pointer, count: int) -> None:
     for p in range(0, count, LANES):
-        by_first = broadcast(0.0)
-        by_second = broadcast(0.0)
+        by_first = broadcast(0.0, out)
+        by_second = broadcast(0.0, out)
         for factor in range(len(net.blocks)):
             monomials = row(scratch, net.blocks[factor, INPUTS])
             columns = net.columns[factor]

@@ -62,10 +62,10 @@ class _Gained(NamedTuple):
     gains: Floats
 
 
-def with_gains(net: Net, gains: Floats) -> Net:
+def with_gains(net: Net, gains: Floats, dtype: str) -> Net:
     """The net with each output's pre-activation multiplied by its gain."""
     gained = _Gained(net, gains)
-    return net._replace(forward=_forward(gained), backward=_backward(gained))
+    return net._replace(forward=_forward(gained, dtype), backward=_backward(gained, dtype))
 
 
 @inner

@@ -21,6 +21,7 @@ from cln.networks.links import apply_links, back_from_output
 from cln.objectives.gradient import Batch
 from cln.objectives.objective import CURVATURE
 from cln.objectives.pairs import Side, add_pairs, pair_plan, spread_pairs
+from cln.objectives.rounded import Rounded, new_rounded, working_weights
 
 
 class CurvaturePass(NamedTuple):
@@ -31,6 +32,7 @@ class CurvaturePass(NamedTuple):
     """(workers, rows, WIDTH): the net's rows, one for each weight, and those for pairs."""
     pair_sums: Floats
     """See cln.objectives.pairs; empty if that is not used."""
+    rounded: Rounded
 
 
 @inner
@@ -64,7 +66,7 @@ def _add_rows(jacobian: Pointer, start: int, stop: int, shared: int, matrix: Flo
 
 @parallel_for
 def _sum_tiles(job: tuple[CurvaturePass, Pointer, Floats], worker: int, workers: int) -> None:
-    (batch, weigh, _, all_scratch, pair_sums), weights, matrix = job
+    (batch, weigh, _, all_scratch, pair_sums, _), weights, matrix = job
     net = batch.net
     scratch = at(all_scratch[worker], 0)
     turn = range(worker, workers)
@@ -115,15 +117,16 @@ def _curvature_pass(data: CurvaturePass, weights: Floats, matrix: Floats) -> Non
     paired = data.batch.net.blocks[1, OFFSET] if len(data.pair_sums) else 0  # those rows are written, not added to
     for i in range(paired, len(matrix)):
         clear(matrix[i, : i + PANEL])
-    _sum_tiles(data.team, (data, at(weights, 0), matrix))
+    _sum_tiles(data.team, (data, working_weights(data.scratch, weights, data.rounded), matrix))
 
 
-def curvature_of(batch: Batch, weigh: Closure, team: Team) -> Closure:
-    """A closure of CURVATURE."""
+def curvature_of(batch: Batch, weigh: Closure, team: Team, dtype: str) -> Closure:
+    """A closure of CURVATURE, for a batch and a `weigh` of this precision."""
     net = batch.net
     shape = (0, 0)
     extra_rows = 0
     if len(net.blocks) > 1 and net.blocks[0, INPUTS] == FROM_TILE:
         shape, extra_rows = pair_plan(net.blocks[0, UNITS], net.blocks[0, FAN_IN], len(net.ranges))
-    scratch = new_rows(team.size, net.n_rows + len(batch.penalty) + extra_rows)
-    return _curvature_pass(CurvaturePass(batch, weigh, team, scratch, np.empty(shape)))
+    scratch = new_rows(team.size, net.n_rows + len(batch.penalty) + extra_rows, dtype=dtype)
+    rounded = new_rounded(len(batch.penalty), dtype)
+    return _curvature_pass(CurvaturePass(batch, weigh, team, scratch, np.empty(shape), rounded))

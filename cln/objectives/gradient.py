@@ -16,11 +16,12 @@ from cln.losses.loss import MEASURE
 from cln.networks.layout import SWEEP, Net, add_gradient
 from cln.objectives.objective import EVALUATE
 from cln.objectives.ridge import add_ridge
+from cln.objectives.rounded import Rounded, working_weights
 
 SUMS_BEFORE_GRADIENT = 8
 """A part's row of sums holds its loss, its largest error, and then (a cache line on) its gradient."""
 
-_CACHED = 50_000  # numbers of data that are still in the second-level cache from the last pass
+_CACHED = 400_000  # bytes of data that are still in the second-level cache from the last pass
 
 MINI_BATCH = Interface(types.UniTuple(types.float64, 2)(types.int64[::1], types.int64, VECTOR, VECTOR))
 """(order, size, weights, gradient): EVALUATE on the first `size` patterns in `order`, without the ridge."""
@@ -52,6 +53,7 @@ class GradientPass(NamedTuple):
     """(workers, rows, WIDTH)"""
     sums: Floats
     """A row for each part of the data, or none if it is too small to split. The team does not change the parts."""
+    rounded: Rounded
 
 
 @inner(forceinline=True)
@@ -77,7 +79,7 @@ def _sum_tiles(
     for index in tiles:
         if untiled is None:
             tile = at(batch.tiles[index], 0)
-            if batch.tiles.size > _CACHED:
+            if batch.tiles.size * batch.tiles.itemsize > _CACHED:
                 prefetch(tile, batch.tiles.shape[1] * WIDTH)
         else:
             tile = row(scratch, batch.net.n_rows)
@@ -95,7 +97,7 @@ def _sum_tiles(
 
 @parallel_for
 def _sum_parts(job: tuple[GradientPass, Untiled, Order, Pointer, int], worker: int, workers: int) -> None:
-    (batch, _, scratch, all_sums), untiled, order, weights, n_derivatives = job
+    (batch, _, scratch, all_sums, _), untiled, order, weights, n_derivatives = job
     for part in share(len(all_sums), worker, workers):
         sums = all_sums[part]
         tiles = share(count_tiles(batch.n_patterns), part, len(all_sums))
@@ -119,15 +121,16 @@ def _start(weights: Floats, gradient: Floats) -> float:
 def _evaluate(
     data: GradientPass, untiled: Untiled, order: Order, weights: Floats, gradient: Floats
 ) -> tuple[float, float]:
-    batch, team, scratch, sums = data
+    batch, team, scratch, sums, rounded = data
+    working = working_weights(scratch, weights, rounded)
     overflow = _start(weights, gradient)
     loss = 0.0
     error = 0.0
     if len(sums):
-        _sum_parts(team, (data, untiled, order, at(weights, 0), len(gradient)))
+        _sum_parts(team, (data, untiled, order, working, len(gradient)))
     else:
         tiles = range(count_tiles(batch.n_patterns))
-        loss, error = _sum_tiles(batch, untiled, order, tiles, at(weights, 0), at(scratch, 0), gradient)
+        loss, error = _sum_tiles(batch, untiled, order, tiles, working, at(scratch, 0), gradient)
     for part in range(len(sums)):
         loss = loss + sums[part, 0]
         error = max(error, sums[part, 1])
@@ -150,8 +153,8 @@ class MiniBatchPass(NamedTuple):
 def mini_batch_pass(
     data: MiniBatchPass, order: Integers, size: int, weights: Floats, gradient: Floats
 ) -> tuple[float, float]:
-    (net, tiles, _, loss, penalty), team, scratch, sums = data.whole
-    chosen = GradientPass(Batch(net, tiles, size, loss, penalty), team, scratch, sums)
+    (net, tiles, _, loss, penalty), team, scratch, sums, rounded = data.whole
+    chosen = GradientPass(Batch(net, tiles, size, loss, penalty), team, scratch, sums, rounded)
     return _evaluate(chosen, data.patterns, order, weights, gradient)
 
 
@@ -182,5 +185,5 @@ def single_pass(
 ) -> float:
     """The loss and gradient, with the ridge, on data that is not worth a copy in tiles: `scratch` holds one."""
     batch = Batch(net, scratch[:0], len(untiled[0]), loss, penalty)
-    value = _evaluate(GradientPass(batch, team, scratch, sums), untiled, None, weights, gradient)[0]
+    value = _evaluate(GradientPass(batch, team, scratch, sums, None), untiled, None, weights, gradient)[0]
     return value + add_ridge(penalty, weights, gradient)

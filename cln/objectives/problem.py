@@ -1,6 +1,6 @@
 """A loss on data, as the objective that training methods minimise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from cln._typing import Floats
 from cln.losses import Loss
 from cln.losses.loss import as_loss
 from cln.networks.architecture import Architecture
-from cln.networks.layout import Net
 from cln.networks.weight_map import with_gains
 from cln.objectives.gauss_newton import curvature_of
 from cln.objectives.gradient import (
@@ -31,6 +30,7 @@ from cln.objectives.gradient import (
 )
 from cln.objectives.objective import Objective
 from cln.objectives.ridge import Ridge
+from cln.objectives.rounded import new_rounded
 from cln.objectives.sum import Sum
 
 MAX_FOR_MATRIX = 10_000
@@ -47,6 +47,8 @@ class Problem:
     y: Floats
     sample_weight: Floats
     loss: Loss
+    dtype: str = field(default="float64", kw_only=True)
+    """The precision of a NetworkObjective's tiles and activations: "float64" or "float32". The arrays are float64."""
     ridge: Any
     """A number, or one for each weight."""
     gains: Floats | None = None
@@ -82,13 +84,17 @@ class Problem:
                 return cls.checked(architecture, inputs[kept], targets[kept], loss, ridge, weights[kept], prefix)
         return cls(architecture, inputs, targets, weights, loss, checks.number("ridge", ridge, low_allowed=True))
 
+    def in_precision(self, dtype: str) -> "Problem":
+        """The same problem with this `dtype`."""
+        return self if dtype == self.dtype else replace(self, dtype=dtype)
+
     def loss_and_gradient(self, weights: Floats, n_jobs: int | None) -> tuple[float, Floats]:
-        """In one pass, to the same bits as a NetworkObjective."""
+        """In one pass in float64, to the same bits as a NetworkObjective."""
         net = self.architecture.compiled()
         gradient = np.empty(len(weights))
         loss = (self.X, self.y, self.sample_weight), self.loss.measure(), self.penalty()
         with threads(n_jobs, self.pass_cost) as team:
-            scratch = new_rows(team.size, _rows_with_tile(net))
+            scratch = new_rows(team.size, _rows_with_tile(self.architecture))
             return single_pass(team, net, *loss, scratch, self.new_sums(len(self.X)), weights, gradient), gradient
 
     def penalty(self) -> Floats:
@@ -114,12 +120,24 @@ class Problem:
 
 
 def pattern_cost(architecture: Architecture) -> int:
-    return 2 * architecture.n_weights + 12 * architecture.compiled_forward().n_rows
+    return 2 * architecture.n_weights + 12 * architecture.layout().n_rows
 
 
-def _rows_with_tile(net: Net) -> int:
+def _rows_with_tile(architecture: Architecture) -> int:
     """Rows of scratch for the net, and then for a data tile."""
-    return net.n_rows + net.n_inputs + len(net.ranges) + 2
+    return architecture.layout().n_rows + architecture.n_inputs + architecture.n_outputs + 2
+
+
+def _batch_of(problem: Problem, tiles: Floats, dtype: str) -> Batch:
+    net = problem.architecture.compiled(dtype)
+    if problem.gains is not None:
+        net = with_gains(net, problem.gains, dtype)
+    return Batch(net, tiles, len(problem.X), problem.loss.measure(dtype), problem.penalty())
+
+
+def _gradient_pass_of(problem: Problem, batch: Batch, team: Team, scratch: Floats, n_patterns: int) -> GradientPass:
+    rounded = new_rounded(problem.architecture.n_weights, problem.dtype)
+    return GradientPass(batch, team, scratch, problem.new_sums(n_patterns), rounded)
 
 
 class NetworkObjective:
@@ -128,22 +146,22 @@ class NetworkObjective:
     def __init__(self, problem: Problem, team: Team) -> None:
         self.problem = problem
         self.team = team
-        net = problem.architecture.compiled()
-        self._net = net if problem.gains is None else with_gains(net, problem.gains)
         self._patterns = problem.X, problem.y, problem.sample_weight
 
     @cached_property
     def batch(self) -> Batch:
-        return self._batch_of(as_tiles(*self._patterns))
+        """For code that looks inside the network. It is in float64, whatever the problem's precision."""
+        return self._tiled("float64")
 
-    def _batch_of(self, tiles: Floats) -> Batch:
-        problem = self.problem
-        return Batch(self._net, tiles, len(problem.X), problem.loss.measure(), problem.penalty())
+    def _tiled(self, dtype: str) -> Batch:
+        return _batch_of(self.problem, as_tiles(*self._patterns, dtype), dtype)
 
     def mini_batch(self, size: int) -> Closure:
         """A closure of MINI_BATCH that suits batches of this size. It reads the problem's own arrays."""
-        scratch = new_rows(self.team.size, _rows_with_tile(self._net))
-        whole = GradientPass(self._batch_of(scratch[:0]), self.team, scratch, self.problem.new_sums(size))
+        problem = self.problem
+        scratch = new_rows(self.team.size, _rows_with_tile(problem.architecture), dtype=problem.dtype)
+        batch = _batch_of(problem, scratch[:0], problem.dtype)
+        whole = _gradient_pass_of(problem, batch, self.team, scratch, size)
         return mini_batch_pass(MiniBatchPass(whole, self._patterns))
 
     @cached_property
@@ -154,10 +172,11 @@ class NetworkObjective:
 
     @cached_property
     def _sum(self) -> Objective:
-        data_term = _DataTerm(self.batch, self.problem, self.team)
+        batch = self.batch if self.problem.dtype == "float64" else self._tiled(self.problem.dtype)
+        data_term = _DataTerm(batch, self.problem, self.team)
         if isinstance(self.problem.ridge, float) and not self.problem.ridge:
             return data_term
-        return Sum(data_term, Ridge(self.batch.penalty))
+        return Sum(data_term, Ridge(batch.penalty))
 
     @property
     def evaluate(self) -> Closure:
@@ -176,9 +195,10 @@ class _DataTerm:
 
     @cached_property
     def evaluate(self) -> Closure:
-        scratch = new_rows(self.team.size, self.batch.net.n_rows)
-        return gradient_pass(GradientPass(self.batch, self.team, scratch, self.problem.new_sums(len(self.problem.X))))
+        scratch = new_rows(self.team.size, self.batch.net.n_rows, dtype=self.problem.dtype)
+        return gradient_pass(_gradient_pass_of(self.problem, self.batch, self.team, scratch, self.batch.n_patterns))
 
     @cached_property
     def curvature(self) -> Closure:
-        return curvature_of(self.batch, self.problem.loss.weigh(), self.team)
+        dtype = self.problem.dtype
+        return curvature_of(self.batch, self.problem.loss.weigh(dtype), self.team, dtype)

@@ -10,7 +10,7 @@ from typing import Any
 
 from cln.losses import Loss
 
-TRAINING = ("loss", "ridge", "init", "max_epochs", "max_seconds", "target_loss", "target_max_error")
+TRAINING = ("loss", "ridge", "init", "max_epochs", "max_seconds", "target_loss", "target_max_error", "dtype")
 NETWORK = {"mlp": ("layers", "activation", "output"), "rbf": ("layers", "metric", "output")}
 TABLE = ("target", "ignore", "standardize", "text", "numbers", "separator", "decimal", "header_line", "encoding")
 STUDY = ("trials", "seed", "problem", "method", *TRAINING)
@@ -47,7 +47,7 @@ _RULES: dict[tuple[str, ...], tuple[str, Callable[[Any], bool]]] = {
         "a number from 0, or false for none",
         lambda value: is_unset(value) or _is_number(value),
     ),
-    ("name", "label", "activation", "output", "decimal", "encoding"): ("one line of text", _is_text),
+    ("name", "label", "activation", "output", "dtype", "decimal", "encoding"): ("one line of text", _is_text),
     ("loss",): (
         'a name, or a table such as { name = "huber", delta = 0.5 }',
         lambda value: _is_text(value) or isinstance(value, Mapping | Loss),

@@ -119,7 +119,7 @@ def _train(cell: Cell, architecture: Any, trial: int, training: Mapping[str, Any
 
 
 def _kernels_of(cell: Cell) -> str:
-    return f"{cell.network} {cell.trainer.name} {cell.training.get('loss')}"
+    return f"{cell.network} {cell.trainer.name} {cell.training.get('loss')} {cell.training.get('dtype')}"
 
 
 def _column(values: list[Any], kind: type) -> np.ndarray:

@@ -182,7 +182,8 @@ class Reporter:
         network = Network(coordinates.given.architecture, coordinates.to_user(weights), self._constraints)
         loss *= coordinates.loss_unit
         max_error *= coordinates.error_unit
-        if coordinates.shifted and trainer.status != RUNNING:  # undoing a shift rounds the biases
+        # Undoing a shift rounds the biases. That is lost in float32's own rounding, which needs the shifted inputs.
+        if coordinates.shifted and trainer.status != RUNNING and coordinates.given.dtype == "float64":
             evaluate = trainer.method.evaluator(NetworkObjective(coordinates.given, team_of(1)))
             loss, max_error = evaluate_at(evaluate, network.weights, np.empty(0))
         reached = trainer.rules.reached(loss / coordinates.loss_unit, max_error / coordinates.error_unit)

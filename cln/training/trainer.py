@@ -16,7 +16,18 @@ from cln._jit.closures import NO_CLOSURE, Closure
 from cln._jit.threads import report_load
 from cln._typing import Floats
 from cln.methods.feasible import Feasible
-from cln.methods.method import LOSS, MAX_ERROR, PASSES, RECORD, RUNNING, UNFINISHED, Context, Iterate, Method
+from cln.methods.method import (
+    LOSS,
+    MAX_ERROR,
+    PASSES,
+    RECORD,
+    RUNNING,
+    UNFINISHED,
+    Context,
+    Iterate,
+    Method,
+    resolution_of,
+)
 from cln.objectives.objective import Objective, evaluate_at
 from cln.training.loop import BEST_EPOCH, CALLBACK, EPOCH_LIMIT, EPOCHS, TIME_LIMIT, StopState, advance
 
@@ -80,7 +91,8 @@ class Trainer:
         self.columns = (*RECORD, *method.columns)
         self._history = np.empty((0, len(self.columns)))
         gradient = np.empty(0 if method.uses_mini_batches else len(weights))
-        iterate = Iterate(method.evaluator(objective), weights.copy(), gradient, np.zeros(len(self.columns)))
+        record = np.zeros(len(self.columns))
+        iterate = Iterate(method.evaluator(objective), weights.copy(), gradient, record, resolution_of(objective))
         iterate.record[LOSS], iterate.record[MAX_ERROR] = evaluate_at(
             iterate.evaluate, iterate.weights, iterate.gradient
         )

@@ -90,20 +90,20 @@ def evaluate(make, loss, count):
     return [net.predict(X), net.input_jacobian(X), *net.loss_and_gradient(*settings), net.gauss_newton(*settings)]
 
 
-def train(make, loss, count, method, constraints):
+def train(make, loss, count, method, constraints, dtype="float64"):
     architecture = make()
     X, y, sample_weight = data(architecture, count)
     given = [CONSTRAINTS[name](X) for name in constraints]
     options = {"ridge": 0.1 * (count % 2), "sample_weight": sample_weight, "validation": (X[:2].copy(), y[:2].copy())}
-    run = cln.train(architecture, X, y, method, loss=loss, constraints=given, max_epochs=3, **options)
+    run = cln.train(architecture, X, y, method, loss=loss, constraints=given, max_epochs=3, dtype=dtype, **options)
     return [run.network.weights, run.loss, *(run.history[name] for name in run.history if name != "seconds")]
 
 
-def count_trained(every_case, method, constraints=()):
+def count_trained(every_case, method, constraints=(), dtype="float64"):
     """How many of the cases the method takes."""
     trained = 0
     for case in every_case:
-        work = functools.partial(train, *case, method, constraints)
+        work = functools.partial(train, *case, method, constraints, dtype)
         try:
             with guarded(SENTINELS[-1]):  # not NaN, so that a stray read cannot pass for a refusal
                 work()
@@ -130,6 +130,12 @@ def test_evaluating(name):
 def test_training(method):
     assert count_trained(cases(ARCHITECTURES, ["squared"]), method)
     assert count_trained(cases(["tanh", "rbf-euclidean"], cln.losses.LOSSES), method)
+
+
+@pytest.mark.parametrize("method", ["lm", "adam"])
+def test_training_in_float32(method):
+    assert count_trained(cases(ARCHITECTURES, ["squared"]), method, dtype="float32")
+    assert count_trained(cases(["tanh"], cln.losses.LOSSES), method, dtype="float32")
 
 
 @pytest.mark.parametrize("names", [*CONSTRAINTS, "Monotone Through", "Bounded Slope Target"])

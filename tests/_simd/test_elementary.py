@@ -1,6 +1,7 @@
 import mpmath
 import numpy as np
 import pytest
+import scipy.special
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -32,9 +33,9 @@ def fill(x, out):
         store(at(out[5], 0), p, elementary.cos(lanes))
 
 
-def compute(name, x):
-    padded = np.resize(np.array(x, float), -(-len(x) // LANES) * LANES)
-    out = np.empty((len(EXACT), len(padded)))
+def compute(name, x, dtype=float):
+    padded = np.resize(np.array(x, dtype), -(-len(x) // LANES) * LANES)
+    out = np.empty((len(EXACT), len(padded)), dtype)
     fill(padded, out)
     return out[list(EXACT).index(name), : len(x)]
 
@@ -95,3 +96,36 @@ def test_waves_at_huge_angles_are_bounded_and_right_for_a_nearby_angle(name):
 @pytest.mark.parametrize("name", WAVES)
 def test_waves_of_nan_and_infinity_are_nan(name):
     assert np.isnan(compute(name, [np.nan, np.inf, -np.inf])).all()
+
+
+IN_FLOAT64 = {
+    "exp": np.exp,
+    "logistic": scipy.special.expit,
+    "tanh": np.tanh,
+    "softplus": lambda x: np.logaddexp(0, x),
+    "sin": np.sin,
+    "cos": np.cos,
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_float32_is_within_4_ulp(name):
+    low, high = np.array([1e-30, 1e6], np.float32).view(np.int32)
+    sizes = np.arange(low, high, 997, np.int32).view(np.float32)  # evenly through the floats
+    x = np.concatenate([sizes, -sizes, np.linspace(-3, 3, 10**6, dtype=np.float32)])
+    values = compute(name, x, np.float32)
+    with np.errstate(over="ignore"):
+        exact = IN_FLOAT64[name](x.astype(float))
+        rounded = exact.astype(np.float32)
+    tiny = np.abs(exact) < 1e-37
+    huge = np.isinf(rounded)
+    ordinary = ~tiny & ~huge
+    assert (np.abs(values[ordinary] - exact[ordinary]) / np.spacing(np.abs(rounded[ordinary]))).max() <= 4
+    assert (np.abs(values[tiny]) <= 1.1e-37).all()
+    assert (values[huge] == np.inf).all()
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_float32_treats_nan_and_infinities_as_float64_does(name):
+    x = [np.nan, -np.inf, np.inf]
+    np.testing.assert_array_equal(compute(name, x, np.float32), compute(name, x))

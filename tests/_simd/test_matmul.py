@@ -3,16 +3,18 @@
 import itertools
 
 import numpy as np
+import pytest
 
 from cln._jit.compiler import kernel
 from cln._jit.pointers import at
+from cln._jit.precision import DTYPES
 from cln._simd.matmul import affine, gemm_nt, gemm_tn
 from cln._simd.tiles import WIDTH, transpose
 from cln._simd.vector import LANES
 from tests.processes import run_python
 
 UNTOUCHED = 7.0
-COUNTS = [LANES, 2 * LANES, 4 * LANES, WIDTH]
+COUNTS = [LANES, 2 * LANES, 3 * LANES, 4 * LANES, WIDTH]
 
 
 @kernel
@@ -34,22 +36,25 @@ def assert_corner(actual, corner):
     assert np.array_equal(actual, expected)
 
 
-def test_products_are_exact_on_whole_numbers_and_write_nothing_else():
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_products_are_exact_on_whole_numbers_and_write_nothing_else(dtype):
     rng, sizes = np.random.default_rng(0), [*range(1, 15), 44, 47]
     for units, fan_in, count in itertools.product(sizes, sizes, COUNTS):
         shapes = (units, fan_in), (fan_in, WIDTH), (units, WIDTH)
-        weights, rows, deltas = (rng.integers(-9, 10, shape).astype(float) for shape in shapes)
+        weights, rows, deltas = (rng.integers(-9, 10, shape).astype(dtype) for shape in shapes)
         rows[0] = 1.0
-        forward, backward, dots = np.full((3, 50, WIDTH), UNTOUCHED)
+        forward, backward = np.full((2, 50, WIDTH), UNTOUCHED, dtype)
+        dots = np.full((50, WIDTH), UNTOUCHED)
         products(weights, rows, deltas, forward, backward, dots, count)
         assert_corner(forward, weights @ rows[:, :count])
         assert_corner(backward, weights.T @ deltas[:, :count])
         assert_corner(dots, UNTOUCHED + deltas[:, :count] @ rows[:, :count].T)
 
 
-def test_transpose_fills_its_corner_only():
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_transpose_fills_its_corner_only(dtype):
     for height, width, step in itertools.product(range(1, 11), range(1, 11), [13, WIDTH]):
-        source, target = np.arange(10.0 * step).reshape(10, step), np.full((12, 11), UNTOUCHED)
+        source, target = np.arange(10.0 * step).reshape(10, step), np.full((12, 11), UNTOUCHED, dtype)
         transpose_corner(source, height, width, target)
         assert_corner(target, source[:height, :width].T)
 

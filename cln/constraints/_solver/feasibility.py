@@ -78,7 +78,7 @@ class Preparation:
         self.team = objective.team
         self.passes = self.seconds = 0.0
         self._max_seconds = math.inf if max_seconds is None else max_seconds
-        self._problem = subsampled(objective.problem)
+        self._problem = subsampled(objective.problem).in_precision("float64")
         self._objective = objective
         if self._problem is not objective.problem:
             self._objective = NetworkObjective(self._problem, self.team)

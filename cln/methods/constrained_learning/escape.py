@@ -79,6 +79,7 @@ class Escape(Method):
     """
 
     name = "escape"
+    dtypes = ("float64",)
     columns = ("clusters", *(f"eigenvalue_{k + 1}" for k in range(_EIGENVALUES_KEPT)))
     uses_blas = True
     step: float = 0.2

@@ -17,6 +17,7 @@ class Evolutionary(Method):
     """A method that works on the units of one hidden layer."""
 
     standardizes = ("inputs",)  # their ranges follow the targets, and their history holds losses
+    dtypes = ("float64",)
     population: int
 
     def check_size(self, problem: Problem) -> None:

@@ -42,7 +42,7 @@ def new_fitness(
         batch,
         team,
         population,
-        fill=fill(architecture.plan().data),
+        fill=fill(architecture.layout().data("float64")),
         midpoint=midpoint,
         ridges=np.concatenate([hidden[0], outputs[:, 1]]),
         penalties=np.empty(n_slots),

@@ -144,7 +144,7 @@ def _add_units(
     wd = weights[d * step]
     for p in range(0, count, LANES):
         no_unroll()
-        total = fma(wa, load(row(plane, a), p), broadcast(bias) if first else load(out, p))
+        total = fma(wa, load(row(plane, a), p), broadcast(bias, out) if first else load(out, p))
         if n > 1:
             total = fma(wb, load(row(plane, b), p), total)
         if n > 2:

@@ -73,8 +73,8 @@ def _epoch_across_copies(data: _AcrossCopies, order: Integers, weights: Floats) 
         source = _column(batch, pattern)
         for start in range(0, last, WIDTH):
             no_unroll()
-            store(tile, start, broadcast(source[start]))
-        store(tile, last, broadcast(source[last] / LANES))  # the copies share the sample weight
+            store(tile, start, broadcast(source[start], tile))
+        store(tile, last, broadcast(source[last] / LANES, tile))  # the copies share the sample weight
         for i in range(len(weights)):
             gradient[i] = batch.penalty[i] * weights[i]
         add_tile(batch.net, batch.loss, at(weights, 0), tile, at(scratch, 0), LANES, gradient)
@@ -131,7 +131,7 @@ def _affine(inputs: Pointer, weights: Pointer, fan_in: int, z: Pointer, count: i
     """One layer's pre-activations. Two accumulators hide the latency of the additions."""
     for p in range(0, count, LANES):
         first = load(weights, p)
-        second = broadcast(0.0) if fan_in % 2 else inputs[1] * load(row(weights, 1), p)
+        second = broadcast(0.0, z) if fan_in % 2 else inputs[1] * load(row(weights, 1), p)
         for i in range(2 - fan_in % 2, fan_in, 2):
             no_unroll()
             first = fma(inputs[i], load(row(weights, i), p), first)
@@ -147,7 +147,7 @@ def _update_columns(n_registers: int, data: _AcrossUnits, layer: int, first: int
     weights = at(planes[_WEIGHTS, first], column)
     velocity = at(planes[_VELOCITY, first], column)
     penalty = at(data.batch.penalty, block[OFFSET])  # every unit's ridges are the same
-    deltas = registers_narrow()
+    deltas = registers_narrow(weights)
     for part in range(n_registers):
         deltas[part] = load_narrow(at(data.signals[layer, _DELTAS], column), part * REGISTER)
     for i in range(block[FAN_IN]):

@@ -41,6 +41,7 @@ class OnlineMomentum(Momentum):
     """
 
     name = "momentum-online"
+    dtypes = ("float64",)
     momentum: float = 0.7
     shuffle: bool = True
 
@@ -56,7 +57,7 @@ class OnlineMomentum(Momentum):
         batch = batch._replace(penalty=batch.penalty / batch.n_patterns)
         alike = problem.gains is None and problem.loss.treats_outputs_alike
         if isinstance(problem.architecture, MLP) and alike and fits_across_units(batch.net):
-            sgd_epoch = across_units(batch, state, ACTIVATIONS[problem.architecture.activation].kernels)
+            sgd_epoch = across_units(batch, state, ACTIVATIONS[problem.architecture.activation].kernels())
         else:
             sgd_epoch = across_copies(batch, state)
         order = np.arange(batch.n_patterns)

@@ -53,7 +53,7 @@ class Quickprop(Method):
     def start(self, context: Context) -> Stepper:
         rates = np.full(context.n_weights, self.rate or 0.5 * natural_rate(context))
         if self.split:
-            blocks = context.network_objective.batch.net.blocks
+            blocks = context.network_objective.problem.architecture.layout().blocks
             rates /= np.repeat(blocks[:, FAN_IN], blocks[:, UNITS] * blocks[:, FAN_IN])
         steps = np.zeros(len(rates))
         slopes = np.zeros(len(rates))

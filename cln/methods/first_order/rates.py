@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from cln.losses import Squared
-from cln.methods.method import PASSES, Context
+from cln.methods.method import PASSES, RESOLUTIONS, Context
 from cln.objectives.objective import evaluate_at
 from cln.objectives.problem import NetworkObjective
 
@@ -31,11 +31,12 @@ def natural_rate(context: Context) -> float:
     moved = np.empty(context.n_weights)
     direction = gradient
     curvature = 0.0
+    closeness = 1e6 if iterate.resolution == RESOLUTIONS["float64"] else 1e2  # rounding must not swamp a difference
     with np.errstate(all="ignore"):
         for _ in range(_ROUNDS):
-            nudge = 1e-6 * direction / np.sqrt((direction * direction).sum())
+            nudge = 1.0 / closeness * direction / np.sqrt((direction * direction).sum())
             evaluate_at(evaluate, iterate.weights + nudge, moved)
-            direction = 1e6 * (moved - gradient)
+            direction = closeness * (moved - gradient)
             curvature = max(curvature, float(np.sqrt((direction * direction).sum())))
     iterate.record[PASSES] += _ROUNDS
     return share / curvature if curvature > 0.0 else 1.0

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from numba import types
 
-from cln._jit.closures import Closure, Interface
+from cln._jit.closures import Closure, Interface, constant
 from cln._jit.compiler import Function, inner, named_after
-from cln._jit.pointers import POINTER, Pointer
+from cln._jit.pointers import Pointer
+from cln._jit.precision import ROWS
 from cln._properties import cached_property
 from cln._settings import register
 from cln._simd.rows import ON_ROWS, in_two_halves
@@ -18,11 +19,11 @@ from cln._simd.vector import LANES, load, no_unroll, store
 _INT = types.int64
 
 ACTIVATE = Interface(ON_ROWS)
-APPLY_SLOPES = Interface(types.none(POINTER, POINTER, POINTER, _INT, _INT))
+APPLY_SLOPES = Interface(types.none(ROWS, ROWS, ROWS, _INT, _INT))
 """(z, a, deltas, n_rows, count): deltas *= f'(z), where a = f(z)."""
-OUTER_SLOPES = Interface(types.none(POINTER, POINTER, POINTER, POINTER, POINTER, _INT, _INT))
+OUTER_SLOPES = Interface(types.none(ROWS, ROWS, ROWS, ROWS, ROWS, _INT, _INT))
 """(z, a, factors, above, out, n_rows, count): out[u] = factors[u] * above * f'(z[u]), where `above` is one row."""
-DERIVATIVES = Interface(types.none(POINTER, POINTER, _INT))
+DERIVATIVES = Interface(types.none(ROWS, ROWS, _INT))
 """(a, out, count): write f', f'' and f''' for one row of values as three rows."""
 
 Node = Callable[..., str]
@@ -89,9 +90,17 @@ class Activation:
         """The level about which it is odd, or 0."""
         return self.mirror[1] / 2 if self.mirror else 0.0
 
-    @cached_property
-    def kernels(self) -> ActivationKernels:
+    def kernels(self, dtype: str = "float64") -> ActivationKernels:
         """Its closures, each compiled with the function in line."""
+        apply_slopes, outer_slopes = self._slope_implementations
+        return ActivationKernels(self.activate(dtype), constant(apply_slopes, dtype), constant(outer_slopes, dtype))
+
+    def activate(self, dtype: str = "float64") -> Closure:
+        """A closure of ACTIVATE, which is all that prediction needs."""
+        return constant(self._value_implementation, dtype)
+
+    @cached_property
+    def _slope_implementations(self) -> tuple[Function, Function]:
         slope = _inline(self.slope)
 
         @named_after(self.origin)
@@ -111,13 +120,10 @@ class Activation:
                     no_unroll()
                     store(row(out, u), p, factor * load(above, p) * slope(load(row(z, u), p), load(row(a, u), p)))
 
-        return ActivationKernels(
-            self.activate, APPLY_SLOPES.implement(apply_slopes)(0), OUTER_SLOPES.implement(outer_slopes)(0)
-        )
+        return APPLY_SLOPES.implement(apply_slopes), OUTER_SLOPES.implement(outer_slopes)
 
     @cached_property
-    def activate(self) -> Closure:
-        """A closure of ACTIVATE, which is all that prediction needs."""
+    def _value_implementation(self) -> Function:
         if isinstance(self.value, tuple):
             begin, finish = map(_inline, self.value)
             on_rows = _inline(in_two_halves(begin, finish, self.origin))
@@ -133,7 +139,7 @@ class Activation:
                         no_unroll()
                         store(a, p, value(load(z, p)))
 
-        return ACTIVATE.implement(named_after(self.origin)(activate))(0)
+        return ACTIVATE.implement(named_after(self.origin)(activate))
 
     @cached_property
     def derivatives(self) -> Closure:
