@@ -15,17 +15,15 @@ def gather_tile(X: Floats, y: Floats, sample_weight: Floats, order: Integers, si
     """Write the data tile of the first `size` patterns in `order`, and prefetch those that come next."""
     count = columns_used(size, 0)
     fill_row(tile, 1.0, count)
-    _gather_rows(X, order[:size], row(tile, 1), count)
-    _gather_rows(y, order[:size], row(tile, 1 + X.shape[1]), count)
+    upcoming = order[size : 2 * size if X.size + y.size > _MAX_CACHED else size]
+    _gather_rows(X, order[:size], upcoming, row(tile, 1), count)
+    _gather_rows(y, order[:size], upcoming, row(tile, 1 + X.shape[1]), count)
     weights = row(tile, 1 + X.shape[1] + y.shape[1])
     for p in range(count):
         no_unroll()
         weights[p] = sample_weight[order[p]] if p < size else 0.0
-    if X.size + y.size > _MAX_CACHED:
-        for pattern in order[size : 2 * size]:
-            _prefetch_pattern(X, pattern)
-            _prefetch_pattern(y, pattern)
-            fetch_line(at(sample_weight, pattern))
+        if p < len(upcoming):
+            fetch_line(at(sample_weight, upcoming[p]))
 
 
 @inner(forceinline=True)
@@ -39,11 +37,13 @@ def _prefetch_pattern(patterns: Floats, pattern: int) -> None:
 
 
 @inner
-def _gather_rows(patterns: Floats, chosen: Integers, rows: Pointer, count: int) -> None:
+def _gather_rows(patterns: Floats, chosen: Integers, upcoming: Integers, rows: Pointer, count: int) -> None:
     """The columns past the last chosen pattern repeat it."""
     n_columns = patterns.shape[1]
     last = len(chosen) - 1
     for p in range(0, count, 4):
+        for ahead in range(p, min(p + 4, len(upcoming))):  # a few at a time, so that copying hides the wait
+            _prefetch_pattern(patterns, upcoming[ahead])
         a = at(patterns, chosen[min(p, last)] * n_columns)
         b = at(patterns, chosen[min(p + 1, last)] * n_columns)
         c = at(patterns, chosen[min(p + 2, last)] * n_columns)

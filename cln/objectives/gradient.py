@@ -46,13 +46,21 @@ class Batch(NamedTuple):
     """Each weight's ridge, for the methods that look inside the objective. The passes here leave it out."""
 
 
+class Parts(NamedTuple):
+    """Shares of the data that are summed apart and then added in order. The team does not change them."""
+
+    size: int
+    """How many there are; 0 if the data is too small to split."""
+    sums: Floats
+    """A row for each part. A single thread has one row, which then stays in cache from part to part."""
+
+
 class GradientPass(NamedTuple):
     batch: Batch
     team: Team
     scratch: Floats
     """(workers, rows, WIDTH)"""
-    sums: Floats
-    """A row for each part of the data, or none if it is too small to split. The team does not change the parts."""
+    parts: Parts
     rounded: Rounded
 
 
@@ -96,11 +104,11 @@ def _sum_tiles(
 
 
 @parallel_for
-def _sum_parts(job: tuple[GradientPass, Untiled, Order, Pointer, int], worker: int, workers: int) -> None:
-    (batch, _, scratch, all_sums, _), untiled, order, weights, n_derivatives = job
-    for part in share(len(all_sums), worker, workers):
-        sums = all_sums[part]
-        tiles = share(count_tiles(batch.n_patterns), part, len(all_sums))
+def _sum_parts(job: tuple[GradientPass, Untiled, Order, Pointer, int, int], worker: int, workers: int) -> None:
+    (batch, _, scratch, parts, _), untiled, order, weights, n_derivatives, first_part = job
+    for place in share(len(parts.sums), worker, workers):
+        sums = parts.sums[place]
+        tiles = share(count_tiles(batch.n_patterns), first_part + place, parts.size)
         gradient = sums[SUMS_BEFORE_GRADIENT : SUMS_BEFORE_GRADIENT + n_derivatives]
         clear(gradient)
         sums[0], sums[1] = _sum_tiles(batch, untiled, order, tiles, weights, at(scratch[worker], 0), gradient)
@@ -121,20 +129,21 @@ def _start(weights: Floats, gradient: Floats) -> float:
 def _evaluate(
     data: GradientPass, untiled: Untiled, order: Order, weights: Floats, gradient: Floats
 ) -> tuple[float, float]:
-    batch, team, scratch, sums, rounded = data
+    batch, team, scratch, parts, rounded = data
     working = working_weights(scratch, weights, rounded)
     overflow = _start(weights, gradient)
     loss = 0.0
     error = 0.0
-    if len(sums):
-        _sum_parts(team, (data, untiled, order, working, len(gradient)))
-    else:
+    if parts.size == 0:
         tiles = range(count_tiles(batch.n_patterns))
         loss, error = _sum_tiles(batch, untiled, order, tiles, working, at(scratch, 0), gradient)
-    for part in range(len(sums)):
-        loss = loss + sums[part, 0]
-        error = max(error, sums[part, 1])
-        axpy(gradient, 1.0, sums[part, SUMS_BEFORE_GRADIENT:])
+    for part in range(parts.size):
+        place = part % len(parts.sums)
+        if place == 0:
+            _sum_parts(team, (data, untiled, order, working, len(gradient), part))
+        loss = loss + parts.sums[place, 0]
+        error = max(error, parts.sums[place, 1])
+        axpy(gradient, 1.0, parts.sums[place, SUMS_BEFORE_GRADIENT:])
     return loss + overflow, error
 
 
@@ -153,8 +162,8 @@ class MiniBatchPass(NamedTuple):
 def mini_batch_pass(
     data: MiniBatchPass, order: Integers, size: int, weights: Floats, gradient: Floats
 ) -> tuple[float, float]:
-    (net, tiles, _, loss, penalty), team, scratch, sums, rounded = data.whole
-    chosen = GradientPass(Batch(net, tiles, size, loss, penalty), team, scratch, sums, rounded)
+    (net, tiles, _, loss, penalty), team, scratch, parts, rounded = data.whole
+    chosen = GradientPass(Batch(net, tiles, size, loss, penalty), team, scratch, parts, rounded)
     return _evaluate(chosen, data.patterns, order, weights, gradient)
 
 
@@ -179,11 +188,11 @@ def single_pass(
     loss: Closure,
     penalty: Floats,
     scratch: Floats,
-    sums: Floats,
+    parts: Parts,
     weights: Floats,
     gradient: Floats,
 ) -> float:
     """The loss and gradient, with the ridge, on data that is not worth a copy in tiles: `scratch` holds one."""
     batch = Batch(net, scratch[:0], len(untiled[0]), loss, penalty)
-    value = _evaluate(GradientPass(batch, team, scratch, sums, None), untiled, None, weights, gradient)[0]
+    value = _evaluate(GradientPass(batch, team, scratch, parts, None), untiled, None, weights, gradient)[0]
     return value + add_ridge(penalty, weights, gradient)

@@ -23,6 +23,7 @@ from cln.objectives.gradient import (
     Batch,
     GradientPass,
     MiniBatchPass,
+    Parts,
     gradient_pass,
     mini_batch_pass,
     pass_in_place,
@@ -95,18 +96,20 @@ class Problem:
         loss = (self.X, self.y, self.sample_weight), self.loss.measure(), self.penalty()
         with threads(n_jobs, self.pass_cost) as team:
             scratch = new_rows(team.size, _rows_with_tile(self.architecture))
-            return single_pass(team, net, *loss, scratch, self.new_sums(len(self.X)), weights, gradient), gradient
+            parts = self.new_parts(len(self.X), team)
+            return single_pass(team, net, *loss, scratch, parts, weights, gradient), gradient
 
     def penalty(self) -> Floats:
         """Each weight's ridge."""
         return self.ridge * self.architecture.penalised()
 
-    def new_sums(self, n_patterns: int) -> Floats:
-        """`GradientPass.sums`. The parts are a power of two in number, which shares out evenly among most teams."""
+    def new_parts(self, n_patterns: int, team: Team) -> Parts:
+        """For a pass over this many patterns. They are a power of two in number, which shares out evenly among most teams."""
         cost = n_patterns * pattern_cost(self.architecture)
         most = min(_MAX_PARTS, count_tiles.py_func(n_patterns), cost // MIN_COST_PER_THREAD)
         n_parts = 1 << (most.bit_length() - 1) if most > 1 else 0
-        return np.empty((n_parts, SUMS_BEFORE_GRADIENT + self.architecture.n_weights))
+        n_rows = n_parts if team.size > 1 else min(n_parts, 1)
+        return Parts(n_parts, np.empty((n_rows, SUMS_BEFORE_GRADIENT + self.architecture.n_weights)))
 
     @property
     def pass_cost(self) -> int:
@@ -137,7 +140,7 @@ def _batch_of(problem: Problem, tiles: Floats, dtype: str) -> Batch:
 
 def _gradient_pass_of(problem: Problem, batch: Batch, team: Team, scratch: Floats, n_patterns: int) -> GradientPass:
     rounded = new_rounded(problem.architecture.n_weights, problem.dtype)
-    return GradientPass(batch, team, scratch, problem.new_sums(n_patterns), rounded)
+    return GradientPass(batch, team, scratch, problem.new_parts(n_patterns, team), rounded)
 
 
 class NetworkObjective:

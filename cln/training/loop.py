@@ -44,7 +44,7 @@ def _validate(iterate: Iterate, stop_state: StopState) -> None:
             copy(stop_state.best_weights, iterate.weights)
 
 
-@inner
+@inner(forceinline=True)
 def _check_stop(iterate: Iterate, stop_state: StopState) -> int:
     loss = iterate.record[LOSS]
     max_error = iterate.record[MAX_ERROR]

@@ -146,7 +146,6 @@ class Adam(Method):
         problem = context.network_objective.problem
         n = context.n_weights
         vectors = np.zeros((_HIGH + 1, math.ceil(n / LANES) * LANES))
-        vectors[_WEIGHTS, :n] = context.iterate.weights
         vectors[_PENALTY, :n] = problem.penalty()
         vectors[_DECAY, :n] = self.weight_decay * problem.architecture.penalised()
         vectors[_LOW:, :n] = [[-math.inf], [math.inf]] if context.feasible is None else context.feasible.limits
@@ -224,6 +223,7 @@ def _step(adam: _Adam, iterate: Iterate) -> int:
         return SCHEDULE_ENDED
     first_batch = adam.steps[0] % n_batches
     if first_batch == 0:
+        copy(weights, iterate.weights)
         shuffle(adam.stream, adam.order)
         running[0] = 0.0
         running[1] = 0.0
