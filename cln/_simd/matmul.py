@@ -171,9 +171,10 @@ PANEL = 12  # rows of the left side that stay in the first-level cache while the
 @linked(types.none(ROWS, _INT, ROWS, _INT, POINTER, _INT, _INT))
 def gemm_nt(left: Pointer, n_left: int, right: Pointer, n_right: int, out: Pointer, step: int, count: int) -> None:
     """out[i * step + j] += the dot product of left[i] and right[j] over `count` columns. `out` is always float64."""
-    for first in range(0, n_left, PANEL):
+    panel_rows = pick(left, PANEL, 2 * PANEL)
+    for first in range(0, n_left, panel_rows):
         panel = row(left, first)
-        height = min(PANEL, n_left - first)
+        height = min(panel_rows, n_left - first)
         j = 0
         while j < n_right:
             rest = n_right - j

@@ -14,6 +14,7 @@ import cln._checks as checks
 from cln._jit.closures import Closure
 from cln._jit.compiler import inner
 from cln._jit.pointers import Pointer, at
+from cln._jit.precision import pick
 from cln._simd.matmul import affine, gemm_nt, gemm_tn
 from cln._simd.tiles import fill_row, row
 from cln._typing import Floats, Integers
@@ -169,9 +170,10 @@ class _Backward(NamedTuple):
 
 
 @inner(forceinline=True)
-def _group_size(units_left: int) -> int:
+def _group_size(units_left: int, scratch: Pointer) -> int:
     """How many units to finish before starting on more, so that their rows stay in the first-level cache."""
-    return 12 if units_left > 15 else units_left
+    size = pick(scratch, 12, 24)
+    return size if units_left > size + 3 else units_left
 
 
 @SWEEP.implement
@@ -185,7 +187,7 @@ def forward(mlp: Layers, weights: Pointer, tile: Pointer, scratch: Pointer, coun
         unit = 0
         fill_row(ones, 1.0, count)
         while unit < blocks[layer, UNITS]:
-            units = _group_size(blocks[layer, UNITS] - unit)
+            units = _group_size(blocks[layer, UNITS] - unit, scratch)
             preactivations = row(scratch, mlp.preactivations[layer] + unit)
             affine(at(weights, blocks[layer, OFFSET] + unit * fan_in), inputs, fan_in, preactivations, units, count)
             ACTIVATE.call(mlp.activate, preactivations, row(ones, 1 + unit), units, count)
@@ -211,7 +213,7 @@ def backward(
         below = row(scratch, blocks[layer - 1, DELTAS])
         ends_here = layer == 1 and len(gradient) > 0
         while unit < fan_in - 1:
-            units = _group_size(fan_in - 1 - unit)
+            units = _group_size(fan_in - 1 - unit, scratch)
             outgoing = at(weights, offset + 1 + unit)
             preactivations = row(scratch, mlp.preactivations[layer - 1] + unit)
             values = row(ones, 1 + unit)
