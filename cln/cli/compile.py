@@ -61,6 +61,15 @@ def _workloads() -> dict[str, Callable[[], object]]:
         for loss in (cln.losses.Huber(), cln.losses.Quantile()):
             train(mlp, y=1e3 * y, loss=loss)
 
+    def float32() -> None:
+        single = partial(train, dtype="float32")
+        for architecture in (rbf, cln.SigmaPi([(2, 2)]), *(cln.MLP([2, 3, 1], name) for name in ACTIVATIONS)):
+            single(architecture)
+        for name in cln.losses.LOSSES:
+            single(cln.MLP([2, 3, 1], output="logistic"), y=y > 0, loss=name)
+        single(mlp, method="adam")
+        single(mlp, y=1e3 * y, constraints=[cln.Bounded(low=-1e3)])
+
     def constraints() -> None:
         own = lambda weights: (weights[:1], np.eye(1, len(weights)))  # noqa: E731
         limits = [cln.Monotone(0), cln.Through(X[:1], y[:1]), cln.Slope(X[:1], 1, 0.5), cln.Target(own)]
@@ -87,6 +96,7 @@ def _workloads() -> dict[str, Callable[[], object]]:
         "activations": activations,
         "losses": losses,
         **methods,
+        "float32": float32,
         "constraints": constraints,
         "factoring": factoring,
     }

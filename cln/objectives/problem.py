@@ -104,7 +104,7 @@ class Problem:
         return self.ridge * self.architecture.penalised()
 
     def new_parts(self, n_patterns: int, team: Team) -> Parts:
-        """For a pass over this many patterns. They are a power of two in number, which shares out evenly among most teams."""
+        """For a pass over this many patterns: a power of two of them, which shares out evenly among most teams."""
         cost = n_patterns * pattern_cost(self.architecture)
         most = min(_MAX_PARTS, count_tiles.py_func(n_patterns), cost // MIN_COST_PER_THREAD)
         n_parts = 1 << (most.bit_length() - 1) if most > 1 else 0

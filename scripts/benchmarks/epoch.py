@@ -29,7 +29,7 @@ RATE = 1e-4
 Epochs = Callable[[int], object]
 
 
-def _jax(matrices: list[np.ndarray], X: np.ndarray, y: np.ndarray, transposed: bool) -> Epochs:
+def in_jax(matrices: list[np.ndarray], X: np.ndarray, y: np.ndarray, transposed: bool) -> Epochs:
     import jax
     import jax.numpy as jnp
 
@@ -52,7 +52,7 @@ def _jax(matrices: list[np.ndarray], X: np.ndarray, y: np.ndarray, transposed: b
     return lambda count: jax.block_until_ready(descend(layers, *data, count))
 
 
-def _by_hand(xp: Any, squash: Callable[[Any], Any], matrices: list[np.ndarray], X: Any, y: Any) -> Epochs:
+def by_hand(xp: Any, squash: Callable[[Any], Any], matrices: list[np.ndarray], X: Any, y: Any) -> Epochs:
     """Backpropagation written out, which in PyTorch is faster than autograd."""
     layers = [(xp.asarray(m[:, 1:].T.copy()), xp.asarray(m[:, 0].copy())) for m in matrices]
     X, y = xp.asarray(X), xp.asarray(y)
@@ -79,15 +79,15 @@ def _by_hand(xp: Any, squash: Callable[[Any], Any], matrices: list[np.ndarray], 
     return epochs
 
 
-def _numpy_logistic(z: np.ndarray) -> np.ndarray:
+def numpy_logistic(z: np.ndarray) -> np.ndarray:
     np.exp(np.negative(z, out=z), out=z)
     z += 1.0
     return np.reciprocal(z, out=z)
 
 
-def _cln(net: cln.Network, X: np.ndarray, y: np.ndarray, n_jobs: int | None) -> Epochs:
+def in_cln(net: cln.Network, X: np.ndarray, y: np.ndarray, n_jobs: int | None, dtype: str = "float64") -> Epochs:
     def epochs(count: int) -> None:
-        run = cln.train(net, X, y, cln.methods.ALECO(step=0.01), max_epochs=count, n_jobs=n_jobs)
+        run = cln.train(net, X, y, cln.methods.ALECO(step=0.01), max_epochs=count, n_jobs=n_jobs, dtype=dtype)
         assert run.epochs == count
 
     return epochs
@@ -109,27 +109,33 @@ def _limit(layers: list[int], n_patterns: int) -> float:
     return n_patterns * ((3 * sum(sizes) - sizes[0]) * per_product + sum(layers[1:]) * per_unit)
 
 
+def logistic_task(layers: list[int], n_patterns: int) -> tuple[cln.Network, list[np.ndarray], np.ndarray, np.ndarray]:
+    """A random net, its weights by layer, X and y."""
+    rng = np.random.default_rng(n_patterns)
+    X = rng.uniform(-1, 1, (n_patterns, layers[0]))
+    y = rng.uniform(0, 1, (n_patterns, layers[-1]))
+    mlp = cln.MLP(layers, "logistic", "logistic")
+    net = cln.Network(mlp, rng.uniform(-0.5, 0.5, mlp.n_weights))
+    return net, mlp.split(net.weights), X, y
+
+
 def _row(layers: list[int], n_patterns: int) -> list[Any]:
     import torch
 
-    rng = np.random.default_rng(n_patterns)
-    X, y = rng.uniform(-1, 1, (n_patterns, layers[0])), rng.uniform(0, 1, (n_patterns, layers[-1]))
-    mlp = cln.MLP(layers, "logistic", "logistic")
-    net = cln.Network(mlp, rng.uniform(-0.5, 0.5, mlp.n_weights))
-    matrices = mlp.split(net.weights)
+    net, matrices, X, y = logistic_task(layers, n_patterns)
     torch.set_num_threads(1)
     works = [
-        *(_jax(matrices, X, y, transposed) for transposed in (False, True)),
-        _by_hand(torch, torch.sigmoid_, matrices, X, y),
-        _by_hand(np, _numpy_logistic, matrices, X, y),
+        *(in_jax(matrices, X, y, transposed) for transposed in (False, True)),
+        by_hand(torch, torch.sigmoid_, matrices, X, y),
+        by_hand(np, numpy_logistic, matrices, X, y),
     ]
     rounds = []
     for _ in range(5):  # taking turns, so that the machine's drift does not fall on one side
         with one_core():
             times = [seconds_each(work, budget=0.08, repeats=2) for work in works]
             budget = max(0.05, 20 * min(times))  # so that laying out the data, which the peers are spared, is small
-            times += [seconds_each(_cln(net, X, y, 1), budget, repeats=2), _limit(layers, n_patterns)]
-        rounds.append([*times, seconds_each(_cln(net, X, y, None), budget, repeats=2)])
+            times += [seconds_each(in_cln(net, X, y, 1), budget, repeats=2), _limit(layers, n_patterns)]
+        rounds.append([*times, seconds_each(in_cln(net, X, y, None), budget, repeats=2)])
     *layouts, pytorch, numpy, ours, limit, threaded = np.min(rounds, axis=0).tolist()
     peers = [min(layouts), pytorch, numpy]
     name = f"{'-'.join(map(str, layers))}, {n_patterns}"

@@ -142,6 +142,13 @@ def test_ctrl_c_within_an_epoch_resumes_to_the_same_bits(tmp_path, monkeypatch):
     assert np.array_equal(resumed.history["loss"], whole.history["loss"])
 
 
+def test_a_trainer_goes_on_to_the_same_bits_under_a_higher_limit():
+    method = Adam(0.02, 32, decay_epochs=6)
+    trainer = Trainer(objective(), START, method, StopRules(2)).run()
+    trainer.rules = StopRules(6)
+    assert np.array_equal(trainer.run().weights, Trainer(objective(), START, method, StopRules(6)).run().weights)
+
+
 def test_threads_change_no_bit(monkeypatch):
     monkeypatch.setattr(threads, "MIN_COST_PER_THREAD", 1000)
     monkeypatch.setattr(problem_module, "MIN_COST_PER_THREAD", 1000)

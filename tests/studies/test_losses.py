@@ -92,3 +92,14 @@ class Nameless(Huber):
 def test_a_mistake_in_a_loss_is_named(loss, message):
     with pytest.raises(ValueError, match=message):
         read_study(study(loss))
+
+
+def test_the_precision_is_a_setting_like_the_loss(out):
+    method = {"name": "adam", "batch_size": 8, "dtype": ["float64", "float32"]}
+    run_study(study(None, trials=1, method=[method]), out, jobs=1)
+    rows = list(read_results(out).itertuples())
+    for dtype, row in zip(method["dtype"], rows, strict=True):
+        mlp = cln.MLP([1, 3, 1], "relu")
+        run = cln.train(mlp, X, Y, cln.methods.Adam(batch_size=8), max_epochs=5, seed=row.seed, dtype=dtype)
+        assert (row.settings, row.loss) == (f"batch_size=8, dtype={dtype}", run.loss)
+    assert rows[0].loss != rows[1].loss
