@@ -24,7 +24,8 @@ def test_every_method_fits_every_architecture_and_reports_the_truth(method, arch
     options = {"ridge": 1e-3, "sample_weight": np.linspace(0.5, 1.5, len(X))}
     run = cln.train(architecture, X, Y, method, max_epochs=400, **options)
     assert run.loss < 0.05 * 0.5 * len(Y) * Y.var()
-    assert run.loss == run.history["loss"][-1] == run.network.loss_and_gradient(X, Y, **options)[0]
+    assert run.loss == run.network.loss_and_gradient(X, Y, **options)[0]
+    assert run.loss == run.history["loss"][-1] or run.method.uses_mini_batches
     assert run.max_error == np.abs(run.network.predict(X)[:, 0] - Y).max()
     assert {len(column) for column in run.history.values()} == {run.epochs}
     assert run.passes > run.epochs
@@ -166,7 +167,7 @@ def spoil(array, value):
         ({"sample_weight": [1]}, "sample_weight must have shape"),
         ({"validation": (X, spoil(Y, np.nan))}, "validation y contains NaN"),
         ({"validation": X}, "validation must be a pair"),
-        ({"method": "adam"}, "method must be one of .*'lm'"),
+        ({"method": "newton"}, "method must be one of .*'lm'"),
         ({"loss": "hinge"}, "loss must be one of"),
         ({"loss": "cross-entropy"}, 'needs output="logistic"'),
         ({"model": cln.MLP([2, 1], output="logistic"), "loss": "cross-entropy"}, r"y must lie in \[0, 1\]"),

@@ -82,7 +82,7 @@ def transpose_square(typing_context: Any, sources: Any, target: Any, step: Any) 
             bd = emit_shuffle(builder, b, d, range(4))
             for k in range(2):
                 line = emit_shuffle(builder, ac, bd, [k, 4 + k, 2 + k, 6 + k])
-                line = emit_conversion(builder, line, context.get_value_type(target.dtype))
+                line = emit_conversion(builder, line, first_row.type.pointee)
                 offset = builder.mul(step, step.type(j + k))
                 builder.store(
                     line, emit_slot(builder, (first_row, offset), line.type), align=target.dtype.bitwidth // 8

@@ -55,7 +55,7 @@ class Adam(Method):
 
     Parameters
     ----------
-    rate : float, default=0.003
+    rate : float, default=0.01
         The learning rate, or its peak under a schedule.
     batch_size : int, default=128
         Patterns in a batch. The last batch has those that are left.
@@ -86,7 +86,7 @@ class Adam(Method):
     columns = ("rate",)
     upholds = ("signs",)
     uses_mini_batches = True
-    rate: float = 0.003
+    rate: float = 0.01
     batch_size: int = 128
     weight_decay: float = 0.0
     warmup_epochs: float = 0.0
