@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 import cln._checks as checks
 from cln._jit.closures import Closure
@@ -51,9 +51,11 @@ class Problem:
     dtype: str = field(default="float64", kw_only=True)
     """The precision of a NetworkObjective's tiles and activations: "float64" or "float32". The arrays are float64."""
     ridge: Any
-    """A number, or one for each weight."""
+    """A number for all weights but biases, centres and widths; or one for each weight."""
     gains: Floats | None = None
     """What each output's pre-activation is multiplied by, in a NetworkObjective."""
+    missing: NDArray[np.bool_] | None = None
+    """(patterns, outputs): the targets that an `ErrorLoss` is to skip. `y` holds ordinary values there."""
 
     @classmethod
     def checked(
@@ -101,7 +103,7 @@ class Problem:
 
     def penalty(self) -> Floats:
         """Each weight's ridge."""
-        return self.ridge * self.architecture.penalised()
+        return self.ridge if np.ndim(self.ridge) else self.ridge * self.architecture.penalised()
 
     def new_parts(self, n_patterns: int, team: Team) -> Parts:
         """For a pass over this many patterns: a power of two of them, which shares out evenly among most teams."""
@@ -149,7 +151,11 @@ class NetworkObjective:
     def __init__(self, problem: Problem, team: Team) -> None:
         self.problem = problem
         self.team = team
-        self._patterns = problem.X, problem.y, problem.sample_weight
+        y = problem.y
+        if problem.missing is not None:
+            y = np.where(problem.missing, np.nan, y)
+            y.setflags(write=False)
+        self._patterns = problem.X, y, problem.sample_weight
 
     @cached_property
     def batch(self) -> Batch:
