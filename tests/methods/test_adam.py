@@ -1,5 +1,6 @@
 """Adam against its rule in NumPy, and what the loop promises of a method that reads mini-batches."""
 
+import dataclasses
 import tracemalloc
 
 import numpy as np
@@ -80,6 +81,22 @@ def test_it_follows_its_rule_in_a_new_order_each_epoch(method, ridge):
     weights, losses = by_the_rule(method, orders, ridge)
     np.testing.assert_allclose(trainer.weights, weights, atol=1e-11)
     np.testing.assert_allclose(trainer.history[:, 0], losses, rtol=1e-11)
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+def test_missing_targets_are_skipped_and_each_weight_has_its_own_ridge(dtype):
+    missing = np.random.default_rng(1).random(Y.shape) < 0.3
+    ridge = np.zeros(MLP.n_weights)
+    ridge[3] = 1e6
+    ends = []
+    for y in (Y, np.where(missing, 50.0, Y)):
+        problem = dataclasses.replace(Problem.checked(MLP, X, y, "huber"), ridge=ridge, missing=missing, dtype=dtype)
+        trainer = Trainer(
+            NetworkObjective(problem, threads.team_of(1)), START, Adam(0.05, 16, decay_epochs=20), StopRules()
+        )
+        ends.append(trainer.run().weights)
+    assert np.array_equal(*ends)
+    assert np.abs(ends[0]).argmin() == 3
 
 
 def test_a_pass_in_place_has_the_bits_of_one_over_tiles():
