@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 import cln._checks as checks
 from cln._jit.closures import Closure, Interface
 from cln._jit.compiler import inner
+from cln._jit.precision import DTYPES
 from cln._linalg.vectors import VECTOR
 from cln._settings import Settings, from_tree, register
 from cln._typing import Floats
@@ -27,7 +28,11 @@ RECORD = ("loss", "max_error", "passes", "validation_loss")
 LOSS, MAX_ERROR, PASSES, VALIDATION_LOSS, OWN_COLUMNS = range(5)
 
 # What a step returns. Unless it is RUNNING, the step has changed no weight and is not counted.
-RUNNING, CONVERGED, DIVERGED = range(3)
+# A long epoch may return UNFINISHED, to let Python see Ctrl-C: the next call goes on with it.
+RUNNING, CONVERGED, DIVERGED, SCHEDULE_ENDED, UNFINISHED = range(5)
+
+RESOLUTIONS = {"float64": 1e-16, "float32": 5e-8}
+"""For each precision, the share of the loss that rounding hides."""
 
 METHODS: dict[str, type["Method"]] = {}
 """Every method, by name."""
@@ -40,9 +45,10 @@ class Iterate(NamedTuple):
     weights: Floats
     gradient: Floats
     record: Floats
+    resolution: float = RESOLUTIONS["float64"]
 
 
-ITERATE = types.NamedTuple((types.int64[::1], VECTOR, VECTOR, VECTOR), Iterate)
+ITERATE = types.NamedTuple((types.int64[::1], VECTOR, VECTOR, VECTOR, types.float64), Iterate)
 STEP = Interface(types.int64(ITERATE))
 """(iterate) -> status: one epoch."""
 
@@ -57,7 +63,7 @@ def evaluate_loss(iterate: Iterate, weights: Floats, gradient: Floats) -> tuple[
 @inner(forceinline=True)
 def is_negligible(reduction: float, iterate: Iterate) -> bool:
     """Whether rounding would hide this reduction of the loss."""
-    return reduction <= 1e-16 * iterate.record[LOSS]
+    return reduction <= iterate.resolution * iterate.record[LOSS]
 
 
 @inner
@@ -86,6 +92,11 @@ class Context:
         if not isinstance(self.objective, NetworkObjective):
             raise TypeError("this method trains networks only")
         return self.objective
+
+
+def resolution_of(objective: Objective) -> float:
+    """The share of this objective's loss that rounding hides."""
+    return RESOLUTIONS[objective.problem.dtype if isinstance(objective, NetworkObjective) else "float64"]
 
 
 Checks = Mapping[str, Callable[[NDArray[Any]], Any]]
@@ -123,6 +134,11 @@ class Method(Settings, ABC):
         What its step writes to the record from OWN_COLUMNS on, for the history.
     uses_blas : bool
         Whether its step calls BLAS or LAPACK.
+    dtypes : tuple of str
+        The precisions that it can work in. A method with passes of its own over the data has only "float64".
+    uses_mini_batches : bool
+        Whether it reads the patterns a few at a time. Then they are not copied into tiles, the iterate has no
+        gradient, and the loss and largest error in its record are estimates.
     standardizes : tuple of str
         What `cln.train` brings to an ordinary offset and scale, of "inputs" and "targets".
         A method that needs the user's own weights has ().
@@ -141,6 +157,8 @@ class Method(Settings, ABC):
     name: ClassVar[str]
     columns: ClassVar[tuple[str, ...]] = ()
     uses_blas: ClassVar[bool] = False
+    dtypes: ClassVar[tuple[str, ...]] = DTYPES
+    uses_mini_batches: ClassVar[bool] = False
     standardizes: ClassVar[tuple[str, ...]] = ("inputs", "targets")
     upholds: ClassVar[tuple[str, ...]] = ()
 
@@ -156,6 +174,12 @@ class Method(Settings, ABC):
 
     def check_size(self, problem: Problem) -> None:
         """Refuse a problem that is too large, before any work is done on it."""
+
+    def evaluator(self, objective: Objective) -> Closure:
+        """The objective's closure of EVALUATE that suits how this method reads the data."""
+        if self.uses_mini_batches and isinstance(objective, NetworkObjective):
+            return objective.evaluate_in_place
+        return objective.evaluate
 
     def parallel_cost(self, problem: Problem) -> float:
         """Multiply-adds in the largest parallel region of an epoch, which decides how many threads to use."""

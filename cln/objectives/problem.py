@@ -1,6 +1,6 @@
 """A loss on data, as the objective that training methods minimise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +17,21 @@ from cln.losses.loss import as_loss
 from cln.networks.architecture import Architecture
 from cln.networks.weight_map import with_gains
 from cln.objectives.gauss_newton import curvature_of
-from cln.objectives.gradient import SUMS_BEFORE_GRADIENT, Batch, GradientPass, gradient_pass, single_pass
+from cln.objectives.gradient import (
+    SUMS_BEFORE_GRADIENT,
+    AllPatterns,
+    Batch,
+    GradientPass,
+    MiniBatchPass,
+    Parts,
+    gradient_pass,
+    mini_batch_pass,
+    pass_in_place,
+    single_pass,
+)
 from cln.objectives.objective import Objective
 from cln.objectives.ridge import Ridge
+from cln.objectives.rounded import new_rounded
 from cln.objectives.sum import Sum
 
 MAX_FOR_MATRIX = 10_000
@@ -36,6 +48,8 @@ class Problem:
     y: Floats
     sample_weight: Floats
     loss: Loss
+    dtype: str = field(default="float64", kw_only=True)
+    """The precision of a NetworkObjective's tiles and activations: "float64" or "float32". The arrays are float64."""
     ridge: Any
     """A number for all weights but biases, centres and widths; or one for each weight."""
     gains: Floats | None = None
@@ -73,24 +87,31 @@ class Problem:
                 return cls.checked(architecture, inputs[kept], targets[kept], loss, ridge, weights[kept], prefix)
         return cls(architecture, inputs, targets, weights, loss, checks.number("ridge", ridge, low_allowed=True))
 
+    def in_precision(self, dtype: str) -> "Problem":
+        """The same problem with this `dtype`."""
+        return self if dtype == self.dtype else replace(self, dtype=dtype)
+
     def loss_and_gradient(self, weights: Floats, n_jobs: int | None) -> tuple[float, Floats]:
-        """In one pass, to the same bits as a NetworkObjective."""
+        """In one pass in float64, to the same bits as a NetworkObjective."""
         net = self.architecture.compiled()
         gradient = np.empty(len(weights))
         loss = (self.X, self.y, self.sample_weight), self.loss.measure(), self.penalty()
         with threads(n_jobs, self.pass_cost) as team:
-            scratch = new_rows(team.size, net.n_rows + net.n_inputs + len(net.ranges) + 2)
-            return single_pass(team, net, *loss, scratch, self.new_sums(), weights, gradient), gradient
+            scratch = new_rows(team.size, _rows_with_tile(self.architecture))
+            parts = self.new_parts(len(self.X), team)
+            return single_pass(team, net, *loss, scratch, parts, weights, gradient), gradient
 
     def penalty(self) -> Floats:
         """Each weight's ridge."""
         return self.ridge if np.ndim(self.ridge) else self.ridge * self.architecture.penalised()
 
-    def new_sums(self) -> Floats:
-        """`GradientPass.sums`. The parts are a power of two in number, which shares out evenly among most teams."""
-        most = min(_MAX_PARTS, count_tiles.py_func(len(self.X)), self.pass_cost // MIN_COST_PER_THREAD)
+    def new_parts(self, n_patterns: int, team: Team) -> Parts:
+        """For a pass over this many patterns: a power of two of them, which shares out evenly among most teams."""
+        cost = n_patterns * pattern_cost(self.architecture)
+        most = min(_MAX_PARTS, count_tiles.py_func(n_patterns), cost // MIN_COST_PER_THREAD)
         n_parts = 1 << (most.bit_length() - 1) if most > 1 else 0
-        return np.empty((n_parts, SUMS_BEFORE_GRADIENT + self.architecture.n_weights))
+        n_rows = n_parts if team.size > 1 else min(n_parts, 1)
+        return Parts(n_parts, np.empty((n_rows, SUMS_BEFORE_GRADIENT + self.architecture.n_weights)))
 
     @property
     def pass_cost(self) -> int:
@@ -104,31 +125,67 @@ class Problem:
 
 
 def pattern_cost(architecture: Architecture) -> int:
-    return 2 * architecture.n_weights + 12 * architecture.compiled_forward().n_rows
+    return 2 * architecture.n_weights + 12 * architecture.layout().n_rows
+
+
+def _rows_with_tile(architecture: Architecture) -> int:
+    """Rows of scratch for the net, and then for a data tile."""
+    return architecture.layout().n_rows + architecture.n_inputs + architecture.n_outputs + 2
+
+
+def _batch_of(problem: Problem, tiles: Floats, dtype: str) -> Batch:
+    net = problem.architecture.compiled(dtype)
+    if problem.gains is not None:
+        net = with_gains(net, problem.gains, dtype)
+    return Batch(net, tiles, len(problem.X), problem.loss.measure(dtype), problem.penalty())
+
+
+def _gradient_pass_of(problem: Problem, batch: Batch, team: Team, scratch: Floats, n_patterns: int) -> GradientPass:
+    rounded = new_rounded(problem.architecture.n_weights, problem.dtype)
+    return GradientPass(batch, team, scratch, problem.new_parts(n_patterns, team), rounded)
 
 
 class NetworkObjective:
-    """A problem laid out in tiles, with the compiled passes over it."""
+    """A problem with the compiled passes over it. Its data is copied into tiles when a pass first needs them."""
 
     def __init__(self, problem: Problem, team: Team) -> None:
         self.problem = problem
         self.team = team
-        net = problem.architecture.compiled()
         y = problem.y
         if problem.missing is not None:
             y = np.where(problem.missing, np.nan, y)
             y.setflags(write=False)
-        self.batch = Batch(
-            net if problem.gains is None else with_gains(net, problem.gains),
-            as_tiles(problem.X, y, problem.sample_weight),
-            len(problem.X),
-            problem.loss.measure(),
-            problem.penalty(),
-        )
+        self._patterns = problem.X, y, problem.sample_weight
 
-        self._sum: Objective = _DataTerm(self.batch, problem, team)
-        if not isinstance(problem.ridge, float) or problem.ridge:
-            self._sum = Sum(self._sum, Ridge(self.batch.penalty))
+    @cached_property
+    def batch(self) -> Batch:
+        """For code that looks inside the network. It is in float64, whatever the problem's precision."""
+        return self._tiled("float64")
+
+    def _tiled(self, dtype: str) -> Batch:
+        return _batch_of(self.problem, as_tiles(*self._patterns, dtype), dtype)
+
+    def mini_batch(self, size: int) -> Closure:
+        """A closure of MINI_BATCH that suits batches of this size. It reads the problem's own arrays."""
+        problem = self.problem
+        scratch = new_rows(self.team.size, _rows_with_tile(problem.architecture), dtype=problem.dtype)
+        batch = _batch_of(problem, scratch[:0], problem.dtype)
+        whole = _gradient_pass_of(problem, batch, self.team, scratch, size)
+        return mini_batch_pass(MiniBatchPass(whole, self._patterns))
+
+    @cached_property
+    def evaluate_in_place(self) -> Closure:
+        """Like `evaluate`, to the same bits, but slower and without a copy of the data."""
+        n_patterns = len(self.problem.X)
+        return pass_in_place(AllPatterns(self.mini_batch(n_patterns), np.arange(n_patterns), self.problem.penalty()))
+
+    @cached_property
+    def _sum(self) -> Objective:
+        batch = self.batch if self.problem.dtype == "float64" else self._tiled(self.problem.dtype)
+        data_term = _DataTerm(batch, self.problem, self.team)
+        if isinstance(self.problem.ridge, float) and not self.problem.ridge:
+            return data_term
+        return Sum(data_term, Ridge(batch.penalty))
 
     @property
     def evaluate(self) -> Closure:
@@ -147,9 +204,10 @@ class _DataTerm:
 
     @cached_property
     def evaluate(self) -> Closure:
-        scratch = new_rows(self.team.size, self.batch.net.n_rows)
-        return gradient_pass(GradientPass(self.batch, self.team, scratch, self.problem.new_sums()))
+        scratch = new_rows(self.team.size, self.batch.net.n_rows, dtype=self.problem.dtype)
+        return gradient_pass(_gradient_pass_of(self.problem, self.batch, self.team, scratch, self.batch.n_patterns))
 
     @cached_property
     def curvature(self) -> Closure:
-        return curvature_of(self.batch, self.problem.loss.weigh(), self.team)
+        dtype = self.problem.dtype
+        return curvature_of(self.batch, self.problem.loss.weigh(dtype), self.team, dtype)

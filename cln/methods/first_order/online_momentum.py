@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cln._jit.closures import Closure
-from cln._jit.random import Stream, below, new_stream
+from cln._jit.random import Stream, new_stream, shuffle
 from cln._typing import Integers
 from cln.methods.first_order.momentum import Momentum
 from cln.methods.first_order.online import SGD_EPOCH, MomentumState, across_copies, across_units, fits_across_units
@@ -41,6 +41,7 @@ class OnlineMomentum(Momentum):
     """
 
     name = "momentum-online"
+    dtypes = ("float64",)
     momentum: float = 0.7
     shuffle: bool = True
 
@@ -56,7 +57,7 @@ class OnlineMomentum(Momentum):
         batch = batch._replace(penalty=batch.penalty / batch.n_patterns)
         alike = problem.gains is None and problem.loss.treats_outputs_alike
         if isinstance(problem.architecture, MLP) and alike and fits_across_units(batch.net):
-            sgd_epoch = across_units(batch, state, ACTIVATIONS[problem.architecture.activation].kernels)
+            sgd_epoch = across_units(batch, state, ACTIVATIONS[problem.architecture.activation].kernels())
         else:
             sgd_epoch = across_copies(batch, state)
         order = np.arange(batch.n_patterns)
@@ -77,9 +78,7 @@ class _Online(NamedTuple):
 def _step(online: _Online, iterate: Iterate) -> int:
     order = online.order
     if online.shuffle:
-        for place in range(len(order)):
-            pick = place + below(online.stream, len(order) - place)
-            order[place], order[pick] = order[pick], order[place]
+        shuffle(online.stream, order)
     SGD_EPOCH.call(online.sgd_epoch, order, iterate.weights)
     iterate.record[PASSES] += 1.0
     iterate.record[LOSS], iterate.record[MAX_ERROR] = evaluate_loss(iterate, iterate.weights, iterate.gradient[:0])
