@@ -78,7 +78,7 @@ def weight_variances(network: Network, draws: Floats, inputs: Floats) -> Floats:
     from cln.objectives.laplace import jacobian_times, output_factors  # a plain prediction need not wait for this
 
     variances = np.empty((len(inputs), network.architecture.n_outputs))
-    step = max(_NUMBERS_AT_ONCE // (network.architecture.compiled_forward().n_rows * variances.shape[1]), 128)
+    step = max(_NUMBERS_AT_ONCE // (network.architecture.layout().n_rows * variances.shape[1]), 128)
     for start in range(0, len(inputs), step):
         factors = output_factors(network.architecture, network.weights, inputs[start : start + step])
         variances[start : start + step] = np.square(jacobian_times(factors, draws)).mean(axis=0).T

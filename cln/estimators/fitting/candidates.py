@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from cln.estimators.fitting import fourier
 from cln.estimators.fitting.cycles import find_cycles
@@ -10,6 +11,7 @@ from cln.estimators.fitting.fourier import Fourier
 from cln.estimators.fitting.learner import Learner, exact_cost
 from cln.estimators.fitting.rows import evenly
 from cln.estimators.fitting.task import Task
+from cln.methods.first_order.adam import Adam
 from cln.methods.lbfgs import LBFGS
 from cln.methods.lm import LM, DampedMethod
 from cln.methods.method import Method
@@ -31,6 +33,9 @@ _OTHER_EPOCHS = 50
 _SHARED = 1e9  # as `pooling`: one precision for all inputs
 FEW_ROWS = 400  # up to here, time is no reason to stop short
 MANY_ROWS = 2000
+_ROWS_IN_A_CYCLE = 200_000  # some 1,500 steps of Adam
+_CYCLES = 4
+_ADAM = Adam(rate=0.02, beta2=0.99)  # a short memory, as its cycles are short
 _MANY_INPUTS = 20
 _MAX_WEIGHTS_FOR_LM = 60
 _MAX_LM_PASSES = 120  # the gradients that one step may cost, and still beat L-BFGS on exact data
@@ -78,7 +83,7 @@ def candidates(task: Task, settings: Settings) -> list[Model]:
     sparsity = max(math.log(n_inputs), 1.0)  # the best of so many idle inputs explains about this much by chance
     needs = {each.needs for each in task.constraints}
 
-    def model(hidden: tuple[int, ...], activation: str, **more: float) -> Learner:
+    def model(hidden: tuple[int, ...], activation: str, **more: Any) -> Learner:
         return learner(task, settings, _architecture(task, settings, hidden, activation), **more)
 
     if settings.is_rbf or not all(each.is_about_outputs for each in task.constraints):
@@ -103,7 +108,7 @@ def candidates(task: Task, settings: Settings) -> list[Model]:
         some = task.where(evenly(n_rows, 4 * MANY_ROWS))
         cycles = find_cycles(some.rows.X, some.filled_targets)
         if cycles:
-            models.append(dataclasses.replace(model((narrow, narrow), "sine"), cycles=cycles))
+            models.append(model((narrow, narrow), "sine", cycles=cycles))
     found: list[Model] = list(dict.fromkeys(models))
     is_small = n_inputs <= fourier.MAX_INPUTS and n_outputs <= fourier.MAX_OUTPUTS and n_rows <= fourier.MAX_ROWS
     is_plain = task.output == "linear" and task.fits_mean and not task.constraints
@@ -131,24 +136,32 @@ def plain(task: Task, settings: Settings, architecture: Architecture | None = No
     return dataclasses.replace(one_epoch, epochs=settings.max_epochs or max(min(most, affordable), most // 10))
 
 
-def learner(task: Task, settings: Settings, architecture: Architecture, **more: float) -> Learner:
-    """Levenberg-Marquardt while its matrix is cheap and the units are smooth, and L-BFGS beyond."""
+def learner(task: Task, settings: Settings, architecture: Architecture, **more: Any) -> Learner:
+    """With its method, and as many rounds as the table's size makes worth their time."""
     n_rows = len(task.rows.X)
-    method = settings.method
-    if method is None or not is_searchable(method):
-        passes = _MAX_LM_PASSES / (_FOR_CLASSES if task.loss.is_for_classes else 1)
-        is_cheap = exact_cost(architecture, n_rows) <= min(
-            passes * n_rows * pattern_cost(architecture), _MAX_LM_STEP_COST
-        )
-        is_smooth = getattr(architecture, "activation", None) != "relu"
-        method = LM() if (is_cheap and is_smooth) or _needs_lm(task) else LBFGS()
-    epochs = _DAMPED_EPOCHS if isinstance(method, DampedMethod) else _OTHER_EPOCHS
-    result = Learner(architecture, method, epochs, _ROUNDS, **more)  # type: ignore[arg-type]
+    method = settings.method if settings.method and is_searchable(settings.method) else _method(task, architecture)
+    if method is _ADAM:
+        result = Learner(architecture, method, math.ceil(_ROWS_IN_A_CYCLE / n_rows), _CYCLES, anneals=True, **more)
+    else:
+        epochs = _DAMPED_EPOCHS if isinstance(method, DampedMethod) else _OTHER_EPOCHS
+        rounds = min(max(_TARGETS_TIMES_ROUNDS // task.rows.y.size, _ROUNDS // 2), _ROUNDS)
+        result = Learner(architecture, method, epochs, rounds, **more)
     if settings.max_epochs is not None:
-        return dataclasses.replace(result, rounds=math.ceil(settings.max_epochs / epochs))
-    wanted = min(max(_TARGETS_TIMES_ROUNDS // task.rows.y.size, _ROUNDS // 2), _ROUNDS)
+        return dataclasses.replace(result, rounds=math.ceil(settings.max_epochs / result.epochs))
     affordable = max(int(_MAX_RUN_COST / result.round_cost(n_rows)), _MIN_ROUNDS)
-    return dataclasses.replace(result, rounds=min(wanted, affordable))
+    return dataclasses.replace(result, rounds=min(result.rounds, affordable))
+
+
+def _method(task: Task, architecture: Architecture) -> Method:
+    """Levenberg-Marquardt while its matrix is cheap and the units are smooth; then L-BFGS; and Adam on many rows."""
+    n_rows = len(task.rows.X)
+    passes = _MAX_LM_PASSES / (_FOR_CLASSES if task.loss.is_for_classes else 1)
+    affordable = min(passes * n_rows * pattern_cost(architecture), _MAX_LM_STEP_COST)
+    is_smooth = getattr(architecture, "activation", None) != "relu"
+    if (is_smooth and exact_cost(architecture, n_rows) <= affordable) or _needs_lm(task):
+        return LM()
+    has_hidden_layers = isinstance(architecture, MLP) and len(architecture.layers) > 2
+    return _ADAM if n_rows > MANY_ROWS and has_hidden_layers and task.has_only_shape_constraints else LBFGS()
 
 
 def is_searchable(method: Method | None) -> bool:

@@ -52,7 +52,10 @@ class Given:
     def task(self, encoding: Encoding) -> Task:
         rows = self.rows._replace(X=encoding.encode_inputs(self.rows.X), y=encoding.encode_targets(self.rows.y))
         fits_mean = self.loss.is_quadratic or self.loss.is_for_classes
-        return Task(rows, self._scaled_loss(encoding), self.output, self.scaled_constraints(encoding), fits_mean)
+        growth = encoding.outputs.scale * encoding.is_logged if fits_mean and encoding.is_logged.any() else None
+        return Task(
+            rows, self._scaled_loss(encoding), self.output, self.scaled_constraints(encoding), fits_mean, growth
+        )
 
     def scaled_constraints(self, encoding: Encoding) -> tuple[Constraint, ...]:
         """Raises ValueError if one cannot hold under this encoding."""

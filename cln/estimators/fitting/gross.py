@@ -12,7 +12,7 @@ _NORMAL_MEDIAN = 0.6745  # of a standard normal's size
 _SUSPECT = 5.0  # standard deviations, of a fit that the errors themselves have spoilt
 _GROSS = 8.0  # of a fit without them
 _TAIL_CHANCE = 0.1
-_CLUSTER_CHANCE = 0.01
+_CLUSTER_CHANCE = 0.005  # at each of two scales
 _MAX_SHARE = 0.1
 
 
@@ -49,7 +49,8 @@ def gross_errors(points: Floats, y: Floats, errors: Floats, only_suspect: bool) 
     is_beyond = (y[rows] < around.min(axis=1)) | (y[rows] > around.max(axis=1))
     is_gross = sizes[rows] > np.ptp(around, axis=1) / (1 + is_beyond)
     if not only_suspect:
-        is_gross &= sizes[rows] > _GROSS * np.median(sizes[others[near]], axis=1) / _NORMAL_MEDIAN
+        nearest = spatial.KDTree(points).query(points[rows], 1 + _NEIGHBOURS)[1]
+        is_gross &= sizes[rows] > _GROSS * np.median(sizes[nearest], axis=1) / _NORMAL_MEDIAN
         is_gross &= ~_is_clustered(points[rows], errors[rows] > 0.0, distances, len(y))
         # Far from all other rows, the fit is a guess, and cannot overrule a reading.
         is_gross &= distances[:, 0] <= np.linalg.norm(np.ptp(points[others], axis=0)) / 2.0
@@ -59,14 +60,17 @@ def gross_errors(points: Floats, y: Floats, errors: Floats, only_suspect: bool) 
 
 def _is_clustered(points: Floats, are_high: np.ndarray, distances: Floats, n_rows: int) -> np.ndarray:
     """Which errors have one of their own sign nearby, if too many do. `distances` are to the nearest ordinary rows."""
-    nearest = np.full(len(points), np.inf)
-    expected = 0.0
-    for side in (are_high, ~are_high):
-        count = np.count_nonzero(side)
-        if count > 1:
-            nearest[side] = spatial.KDTree(points[side]).query(points[side], 2)[0][:, 1]
-            expected += count * (count - 1) / n_rows  # pairs in which each is among the other's two nearest
-    pairs = np.count_nonzero(nearest < distances[:, 1]) // 2
-    if pairs == 0 or special.pdtrc(pairs - 1, expected) > _CLUSTER_CHANCE:
-        return np.zeros(len(points), bool)
-    return nearest < distances[:, -1]
+    orders = np.array([2, _NEIGHBOURS])
+    counts = np.zeros((len(points), len(orders)))
+    expected = np.zeros(len(orders))
+    for side in filter(np.any, (are_high, ~are_high)):
+        tree = spatial.KDTree(points[side])
+        for place, order in enumerate(orders):
+            counts[side, place] = (
+                tree.query_ball_point(points[side], distances[side, order - 1], return_length=True) - 1
+            )
+        expected += side.sum() * (side.sum() - 1) / 2 * orders / n_rows
+    pairs = np.ceil(counts.sum(axis=0) / 2)
+    if (special.pdtrc(pairs - 1, expected)[pairs > 0] < _CLUSTER_CHANCE).any():
+        return counts[:, -1] > 0
+    return np.zeros(len(points), bool)

@@ -10,6 +10,7 @@ from cln.estimators.fitting.repeats import distinct_rows
 from cln.estimators.fitting.task import Task
 
 _MIN_CLUSTERS = 3
+_MAX_EXPONENT = 100.0
 
 
 class Judge:
@@ -32,8 +33,15 @@ class Judge:
         return other
 
     def row_losses(self, outputs: Floats) -> Floats:
-        """(rows, outputs), above the pure error."""
-        return self.task.losses(outputs, self._doubt) - self._pure_errors
+        """(rows, outputs or more), above the pure error. A logged target adds its plain squared error."""
+        task = self.task
+        losses = task.losses(outputs, self._doubt) - self._pure_errors
+        if task.growth is None:
+            return losses
+        logged = task.growth > 0.0
+        logarithms = np.array([outputs, task.filled_targets])[:, :, logged] * task.growth[logged]
+        values = np.exp(np.minimum(logarithms - logarithms[1].max(axis=0), _MAX_EXPONENT))
+        return np.c_[losses, np.square(values[0] - values[1]) * task.known[:, logged]]
 
     def total(self, row_losses: Floats) -> float:
         """Their mean. Over several targets it is the geometric mean, so that each counts."""

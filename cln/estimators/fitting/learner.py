@@ -12,6 +12,7 @@ from cln._jit.threads import team_of, threads
 from cln._typing import Floats, Integers
 from cln.estimators.fitting.rows import evenly
 from cln.estimators.fitting.task import Task
+from cln.methods.first_order.adam import Adam
 from cln.methods.lm import LM, DampedMethod
 from cln.methods.method import Method
 from cln.models.network import Network
@@ -31,6 +32,8 @@ _OUTPUT_BIAS_PRECISION = 1e-4  # all but free
 _PRECISIONS = (1e-4, 1e8)
 _MIN_NOISE = 1e-11  # below it, rounding spoils the posterior
 _MAX_NOISE_FALL = 3.0  # in one round, so that the fit goes from smooth to sharp
+_RATE_FALL = 0.5
+_WARMUP = 0.1
 _CHEAP = 1e7  # multiply-adds
 _KRONECKER_ROWS = 4096
 _MAX_PATTERNS_FOR_INIT = 4096
@@ -78,6 +81,8 @@ class Learner:
     sparsity: float = 1.0
     """How many times more than chance an input must explain to be kept."""
     first_noise: float = _FIRST_NOISE
+    anneals: bool = False
+    """Whether a round is one cycle of Adam's schedule, in float32, with a lower rate than the last."""
     ridge: float | None = None
     """If given, it is not learnt."""
     is_frozen: bool = False
@@ -157,12 +162,18 @@ class Learner:
         method = self.method
         if type(method) is LM and len(state.curve):
             method = dataclasses.replace(method, damping=state.damping)
+        if self.anneals:
+            assert isinstance(method, Adam)
+            epochs = max(limits.epochs, 1)
+            rate = method.rate * _RATE_FALL ** (len(state.curve) / self.epochs)
+            method = dataclasses.replace(method, rate=rate, warmup_epochs=_WARMUP * epochs, decay_epochs=epochs)
         start = Start(model, None, method)
         if task.constraints or start.architecture.output_range is not None:
             from cln.constraints._solver.start import ConstrainedStart  # a free fit need not wait for this import
 
             start = ConstrainedStart(start, task.constraints, False, task.loss)
         problem = start.suit_limits(task.problem(start.architecture, state.ridge, state.balance))
+        problem = problem.in_precision("float32" if self.anneals else "float64")
         method.check_size(problem)
         with threads(limits.n_jobs, method.parallel_cost(problem)) as team:
             objective = NetworkObjective(problem, team)
@@ -192,14 +203,14 @@ def exact_cost(architecture: Architecture, n_rows: int) -> float:
     residuals = n_rows * architecture.n_outputs
     if residuals >= n_weights:
         return n_weights**2 * (residuals + n_weights / 3) / 2
-    units, fan_ins = architecture.compiled_forward().blocks[:, [UNITS, FAN_IN]].sum(axis=0).tolist()
+    units, fan_ins = architecture.layout().blocks[:, [UNITS, FAN_IN]].sum(axis=0).tolist()
     return (residuals**2 * (units + residuals / 3) + n_rows**2 * fan_ins) / 2
 
 
 @functools.lru_cache(64)
 def _groups(architecture: Architecture) -> Integers:
     """(n_weights,): which share a precision. 0 is for biases; then come an MLP's inputs, and then the later blocks."""
-    blocks = architecture.compiled_forward().blocks
+    blocks = architecture.layout().blocks
     first = np.tile(np.arange(blocks[0, FAN_IN]), blocks[0, UNITS])
     later = np.arange(blocks[0, FAN_IN], blocks[0, FAN_IN] + len(blocks) - 1).repeat(
         blocks[1:, UNITS] * blocks[1:, FAN_IN]
@@ -208,7 +219,7 @@ def _groups(architecture: Architecture) -> Integers:
 
 
 def _first_precisions(architecture: Architecture, steepness: float = 0.0) -> Floats:
-    blocks = architecture.compiled_forward().blocks
+    blocks = architecture.layout().blocks
     precisions = np.where(_groups(architecture) > 0, 1.0, _BIAS_PRECISION)
     precisions[blocks[-1, OFFSET] :: blocks[-1, FAN_IN]] = _OUTPUT_BIAS_PRECISION
     if steepness:
@@ -246,7 +257,7 @@ def _reestimated(task: Task, state: State, determined: Floats, pooling: float, s
     columns = _columns(architecture)
     counts = np.bincount(groups, (determined / np.bincount(columns))[columns]).clip(1e-9)
     squares = np.bincount(groups, state.network.weights**2) + 1e-30
-    inputs = slice(1, architecture.compiled_forward().blocks[0, FAN_IN])
+    inputs = slice(1, architecture.layout().blocks[0, FAN_IN])
     if pooling and len(counts[inputs]):
         squares[inputs] += pooling * squares[inputs].sum() / counts[inputs].sum()
         counts[inputs] += pooling
@@ -284,7 +295,7 @@ def _noise_variances(task: Task, network: Network, determined: float) -> Floats:
     return squares / np.maximum(counts * (1.0 - determined / counts.sum()), 0.1)
 
 
-_columns = functools.lru_cache(64)(lambda architecture: laplace.columns_of(architecture.compiled_forward().blocks))
+_columns = functools.lru_cache(64)(lambda architecture: laplace.columns_of(architecture.layout().blocks))
 
 
 def _posterior(task: Task, state: State, is_exact: bool) -> laplace.Posterior:

@@ -2,22 +2,24 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from cln._typing import Floats
-from cln.estimators.fitting.candidates import MANY_ROWS, Settings, candidates
+from cln.estimators.fitting.candidates import FEW_ROWS, MANY_ROWS, Settings, candidates
 from cln.estimators.fitting.given import Given
 from cln.estimators.fitting.gross import gross_errors
 from cln.estimators.fitting.importance import relevant_inputs
 from cln.estimators.fitting.race import ROUNDS_AT_ONCE, Race
-from cln.estimators.fitting.transforms import Trial, best_transforms
+from cln.estimators.fitting.transforms import Trial, best_transforms, fixed_encoding
 from cln.estimators.fitting.workers import Workers
 from cln.estimators.scaling import Encoding
 
 _MAX_PASSES = 4  # each can uncover errors that larger ones hid
 _ROUNDS = 2 * ROUNDS_AT_ONCE
+_NOISY = 0.01  # of the variance
 _WORTH_WEIGHING = 0.25
 
 
@@ -31,14 +33,18 @@ class Pilot(NamedTuple):
 
 def pilot(given: Given, settings: Settings, workers: Workers, seed: int, max_epochs: int | None) -> Pilot:
     """Clean data takes one pass. Suspect targets are left out of the next, which then judges them."""
+    first = None
 
     def run(cleaned: Given, encoding: Encoding) -> Trial:
+        if cleaned is given and first is not None and not (encoding.knees.any() or encoding.is_logged.any()):
+            return first
         task = dataclasses.replace(cleaned, constraints=()).task(encoding)
         race = Race(task, cleaned.splits, workers, seed, max_epochs)
         race.enter(candidates(task, settings)[:1])
         race.run(_ROUNDS if len(task.rows.X) <= MANY_ROWS else ROUNDS_AT_ONCE)
         return Trial(encoding, race)
 
+    given, first = _with_enough_splits(given, run)
     rows = given.rows
     has_gap = np.count_nonzero(np.isnan(rows.X[:, : len(given.columns.numeric)]), axis=1) > 0
     set_aside = np.zeros(rows.y.shape, bool)
@@ -47,6 +53,7 @@ def pilot(given: Given, settings: Settings, workers: Workers, seed: int, max_epo
     while True:
         weight = np.where(has_gap, gap_weight, 1.0) * rows.weight
         cleaned = given.with_rows(rows._replace(y=np.where(set_aside, np.nan, rows.y), weight=weight))
+        cleaned = cleaned if passes else given
         trial = best_transforms(cleaned, functools.partial(run, cleaned))
         passes.append(Pilot(cleaned, trial, set_aside))
         if given.loss_setting != "auto" or given.loss.is_for_classes:
@@ -65,6 +72,16 @@ def pilot(given: Given, settings: Settings, workers: Workers, seed: int, max_epo
         set_aside = gross if len(passes) <= _MAX_PASSES else gross & set_aside
         if not given.with_rows(rows._replace(y=np.where(set_aside, np.nan, rows.y))).splits:
             return passes[0]
+
+
+def _with_enough_splits(given: Given, run: Callable[[Given, Encoding], Trial]) -> tuple[Given, Trial | None]:
+    """Noisy data needs more held-out rows to tell fits apart. Return the plain trial too, if it still serves."""
+    splits = given.splits
+    trial = run(given, fixed_encoding(given))
+    wanted = splits.enough_for(FEW_ROWS)
+    if wanted <= trial.race.n_splits or min(trial.race.entries[0].losses) < _NOISY:
+        return given, trial
+    return dataclasses.replace(given, splits=dataclasses.replace(splits, least=wanted)), None
 
 
 def _errors(given: Given, current: Pilot) -> tuple[Floats, Floats]:

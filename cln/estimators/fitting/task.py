@@ -27,6 +27,8 @@ class Task:
     constraints: tuple[Constraint, ...] = ()
     fits_mean: bool = True
     """False for a loss, such as Huber's, that is meant to leave some rows far from the fit."""
+    growth: Floats | None = None
+    """(outputs,): if any target is logged, the scale of each logarithm, and 0 for the others."""
 
     def where(self, chosen: np.ndarray) -> "Task":
         return dataclasses.replace(self, rows=self.rows.where(chosen))

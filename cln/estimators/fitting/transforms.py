@@ -15,7 +15,8 @@ _DECADE = 10.0
 _MIN_RATIO = 1.5  # over a shorter range, a logarithm is all but straight
 _MIN_DISTINCT = 4
 _MAX_ROWS = 10_000
-_ABOUT_EQUAL = 1.2  # mean squares: a tenth in the error
+_ABOUT_EQUAL = 1.1  # mean squares: a twentieth in the error
+_A_TOSS_UP = 0.5  # standard errors
 _CLEAR_GAIN = 0.1  # in log likelihood a row: as much as a tenth less error
 
 
@@ -114,5 +115,5 @@ def _log_is_better(given: Given, plain: Trial, logged: Trial, output: int) -> bo
         plain_surprise = np.log(variances[0]) + squares[0] / variances[0]
         logged_surprise = np.log(variances[1]) + relative / variances[1] + 2.0 * np.log(y / unit)
         gain = (plain_surprise - logged_surprise)[known].mean() / 2.0
-    is_as_good = excess < 1.0 or squares[1].sum() < _ABOUT_EQUAL * squares[0].sum()
+    is_as_good = excess < _A_TOSS_UP or squares[1].sum() < _ABOUT_EQUAL * squares[0].sum()
     return bool(excess < -1.0 or (is_as_good and gain > _CLEAR_GAIN))
