@@ -48,7 +48,7 @@ class Classifier(ClassifierMixin, FittedClassifier, Estimator):
     architecture : {"mlp", "rbf"}, default="mlp"
         An RBF net has one hidden layer of Gaussian units, whatever `activation` is.
     method : str or Method, default="auto"
-        Any method of `cln.train`. "auto" is "lm" where its steps are cheap, and otherwise "lbfgs".
+        Any method of `cln.train`. "auto" is "lm" where its steps are cheap; otherwise "lbfgs", or "adam" on many rows.
     ridge : float or "auto", default="auto"
         "auto" learns one for each input and layer, and lets linear models join the mean if they predict as well.
         A number adds ``ridge / 2 * sum(weights**2)`` to the loss on the scaled data, and ends all search: "auto" then

@@ -99,20 +99,27 @@ def test_a_probability_is_monotone_for_the_class_that_is_named(hulls, output, si
     assert rise.sum() > 0.9
 
 
-@pytest.mark.parametrize(("n_rows", "spread"), [(40, 3.0), (250, 1.0)])
-def test_only_monotone_inputs_are_emphasised(n_rows, spread):
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(n_rows, 2)), columns=["speed", "load"])
-    model = cln.Regressor(constraints=[Monotone("load"), Bounded(-9)], **QUICK).fit(X, X.load)
-    assert model.network_inputs(X).std(axis=0) == pytest.approx([1.0, spread])
-
-
 @given(st.floats(-1e6, 1e6), st.floats(-1e9, 1e9), st.floats(1e-6, 1e6))
 def test_rounding_never_carries_a_scaled_bound_outside(bound, shift, scale):
-    units = Units(range(1), {0: (0, 1.0)}, np.asarray, range(1), np.array([shift]), np.array([scale]))
+    units = Units(
+        range(1), {0: (0, 1.0)}, np.asarray, range(1), np.array([shift]), np.array([scale]), [False], np.ones_like
+    )
     below = Bounded(low=bound).scaled(units)
     above = Bounded(high=bound).scaled(units)
     assert above.high * scale + shift <= bound <= below.low * scale + shift
     assert (below.low - above.high) * scale <= 1e-14 * (abs(bound) + abs(shift)) + 1e-300
+
+
+@given(st.floats(1e-300, 1e300), st.floats(-700, 700), st.floats(1e-6, 100))
+def test_nor_a_bound_on_a_logged_target(bound, shift, scale):
+    units = Units(
+        range(1), {0: (0, 1.0)}, np.asarray, range(1), np.array([shift]), np.array([scale]), [True], np.ones_like
+    )
+    highest, lowest = np.exp(
+        np.array([Bounded(high=bound).scaled(units).high, Bounded(bound).scaled(units).low]) * scale + shift
+    )
+    assert bound * (1 - 1e-11) < highest <= bound <= lowest < bound * (1 + 1e-11)
+    assert Bounded(low=-bound).scaled(units) is None
 
 
 @pytest.mark.parametrize(

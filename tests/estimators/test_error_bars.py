@@ -59,6 +59,13 @@ def test_error_bars_widen_in_a_gap():
     assert 0.006 < among < 0.02 < between
 
 
+def test_three_rows_leave_doubt_between_them():
+    at, between = (
+        cln.Regressor(random_state=0).fit([[0], [1], [4]], [0, 3, 1]).predict([[1], [2.5]], return_std=True)[1]
+    )
+    assert between > 0.2 > at
+
+
 def test_skewed_noise_keeps_the_mean_and_skews_the_interval():
     noise = 0.2 * np.random.default_rng(3).lognormal(size=400)
     model = cln.Regressor(random_state=0).fit(X, wave(X) + noise)

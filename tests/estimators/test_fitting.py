@@ -114,6 +114,21 @@ def test_the_search_suits_a_method_that_needs_hidden_units():
     assert model.score(X, X[:, 0]) > 0.9
 
 
+def test_the_score_is_that_of_the_given_method():
+    X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
+    y = np.sin(4 * X[:, 0]) * X[:, 1]
+    model = cln.Regressor(4, method="rprop", max_epochs=40, random_state=0).fit(X[:100], y[:100])
+    assert model.held_out_["rmse"] == pytest.approx(rmse(model.predict(X[100:]), y[100:]), rel=0.5)
+
+
+def test_a_large_table_is_fitted_alike_on_any_threads():
+    X = np.random.default_rng(0).uniform(-1, 1, (3000, 30))
+    y = np.abs(X[:, 0]) + X[:, 1] * X[:, 2]
+    one, two = (cln.Regressor(20, "relu", random_state=0, n_jobs=jobs).fit(X[:2500], y[:2500]) for jobs in (1, 2))
+    assert np.array_equal(one.predict(X, return_std=True), two.predict(X, return_std=True))
+    assert one.score(X[2500:], y[2500:]) > 0.98
+
+
 def test_class_weights_set_the_odds():
     X, y = np.zeros((40, 1)), ["a"] * 30 + ["b"] * 10
     for class_weight, expected in ((None, 0.25), ("balanced", 0.5), ({"b": 9.0}, 0.75)):

@@ -77,7 +77,7 @@ def test_a_far_run_whose_target_is_far_too_is_kept():
 def test_errors_on_a_peak_at_a_step_or_in_noisy_parts_are_not_gross():
     on_peak = np.linalg.norm(X - 0.5, axis=1) < 0.08
     step = 1.0 * (X[:, 0] > 0.5)
-    noisy = NOISE * np.where(X[:, 0] > 0.85, 40, 1)
+    noisy = NOISE * (1 + 60 * X[:, 0] ** 6)
     at_step = (2 * step - 1) * (np.arange(200) == np.abs(X[:, 0] - 0.5).argmin()) * 0.9
     for y, errors in ((on_peak + NOISE, on_peak + NOISE), (step + NOISE, at_step + NOISE), (noisy, noisy)):
         assert (np.abs(errors) > 0.5).any()

@@ -86,7 +86,8 @@ def candidates(task: Task, settings: Settings) -> list[Model]:
     def model(hidden: tuple[int, ...], activation: str, **more: Any) -> Learner:
         return learner(task, settings, _architecture(task, settings, hidden, activation), **more)
 
-    if settings.is_rbf or not all(each.is_about_outputs for each in task.constraints):
+    is_slow = not isinstance(settings.method, LM | LBFGS | None)  # too slow to race, and some need hidden units
+    if is_slow or settings.is_rbf or not all(each.is_about_outputs for each in task.constraints):
         models = [model(PLAIN_HIDDEN, PLAIN_ACTIVATION)]
     elif not task.has_only_shape_constraints:  # each point takes up weights
         models = [model(PLAIN_HIDDEN, "tanh"), model((narrow, narrow), "tanh")]
@@ -104,6 +105,8 @@ def candidates(task: Task, settings: Settings) -> list[Model]:
             del models[1:]
         if n_inputs > _MANY_INPUTS:
             models.append(model((narrow // 2,), smooth, sparsity=math.sqrt(sparsity)))
+    if is_slow:
+        return [*models]
     if settings.is_open and not task.constraints and not settings.warm_start:
         some = task.where(evenly(n_rows, 4 * MANY_ROWS))
         cycles = find_cycles(some.rows.X, some.filled_targets)
@@ -114,7 +117,7 @@ def candidates(task: Task, settings: Settings) -> list[Model]:
     is_plain = task.output == "linear" and task.fits_mean and not task.constraints
     if is_small and is_plain and settings.is_open and settings.method is None and not settings.warm_start:
         found.append(Fourier(n_inputs, n_outputs))
-    if task.has_only_shape_constraints and settings.hidden != () and is_searchable(settings.method):
+    if task.has_only_shape_constraints and settings.hidden != ():
         found += [linear(task, settings), dataclasses.replace(linear(task, settings), pooling=0.0, sparsity=sparsity)]
     return found
 
@@ -139,15 +142,17 @@ def plain(task: Task, settings: Settings, architecture: Architecture | None = No
 def learner(task: Task, settings: Settings, architecture: Architecture, **more: Any) -> Learner:
     """With its method, and as many rounds as the table's size makes worth their time."""
     n_rows = len(task.rows.X)
-    method = settings.method if settings.method and is_searchable(settings.method) else _method(task, architecture)
+    method = settings.method or _method(task, architecture)
     if method is _ADAM:
         result = Learner(architecture, method, math.ceil(_ROWS_IN_A_CYCLE / n_rows), _CYCLES, anneals=True, **more)
     else:
-        epochs = _DAMPED_EPOCHS if isinstance(method, DampedMethod) else _OTHER_EPOCHS
+        epochs = _DAMPED_EPOCHS if isinstance(method, LM) else _OTHER_EPOCHS
         rounds = min(max(_TARGETS_TIMES_ROUNDS // task.rows.y.size, _ROUNDS // 2), _ROUNDS)
         result = Learner(architecture, method, epochs, rounds, **more)
     if settings.max_epochs is not None:
-        return dataclasses.replace(result, rounds=math.ceil(settings.max_epochs / result.epochs))
+        # The evidence needs its rounds more than a round needs its epochs.
+        epochs = min(result.epochs, max(settings.max_epochs // result.rounds, _DAMPED_EPOCHS))
+        return dataclasses.replace(result, epochs=epochs, rounds=math.ceil(settings.max_epochs / epochs))
     affordable = max(int(_MAX_RUN_COST / result.round_cost(n_rows)), _MIN_ROUNDS)
     return dataclasses.replace(result, rounds=min(result.rounds, affordable))
 
@@ -162,11 +167,6 @@ def _method(task: Task, architecture: Architecture) -> Method:
         return LM()
     has_hidden_layers = isinstance(architecture, MLP) and len(architecture.layers) > 2
     return _ADAM if n_rows > MANY_ROWS and has_hidden_layers and task.has_only_shape_constraints else LBFGS()
-
-
-def is_searchable(method: Method | None) -> bool:
-    """Whether it nears a minimum within a round. Any other only trains the final networks."""
-    return method is None or isinstance(method, LM | LBFGS)
 
 
 def _needs_lm(task: Task) -> bool:

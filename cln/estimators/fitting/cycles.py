@@ -25,7 +25,7 @@ def find_cycles(X: Floats, y: Floats) -> tuple[tuple[int, float], ...]:
     for j, column in enumerate(X.T):
         span = np.ptp(column)
         places = ((column - column.min()) / (span or 1.0) * (_BINS - 1)).round().astype(np.intp)
-        most = min(np.count_nonzero(np.bincount(places)) // 4, _BINS // 8)
+        most = min(len(np.unique(places)) // 4, _BINS // 8)
         if most > _MIN_CYCLES:
             sums = np.array([np.bincount(places, each, _BINS) for each in residuals.T])
             powers = np.square(np.abs(np.fft.rfft(sums, _PADDING * _BINS))).max(axis=0)[: _PADDING * most]

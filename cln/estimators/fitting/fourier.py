@@ -76,7 +76,7 @@ class Fourier:
             variances = 1.0 / ridges
             if not self.is_frozen:
                 earlier = (
-                    np.sqrt(np.average(first[units, 1:] ** 2, axis=0, weights=variances)) if len(state.curve) else None
+                    np.sqrt(np.average(first[units, 1:] ** 2, axis=0, weights=variances)) if variances.any() else None
                 )
                 first[units], variances = _random_units(_best_scales(X, y, weight, earlier), rng)
             solution = _solve(first[units], variances, X, y, weight)
@@ -90,7 +90,7 @@ class Fourier:
     def uncertainty(self, task: Task, state: State, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         first, last = self.architecture.split(state.network.weights)
         draws = np.zeros((count, *last.shape))
-        variances = np.empty(self.n_outputs)
+        variances = np.ones(self.n_outputs)
         for k, units, X, y, weight in self._outputs(task):
             solution = _solve(first[units], 1.0 / self.architecture.split(state.ridge)[1][k, 1:][units], X, y, weight)
             variances[k] = solution.noise

@@ -139,7 +139,11 @@ class Learner:
         """Draws (count, n_weights) of the weights' errors, and each output's noise variance."""
         posterior = self._posterior(task, state)
         variances = np.maximum(_noise_variances(task, state.network, posterior.determined.sum()), _MIN_NOISE)
-        noise = state.noise if self.ridge is None else _typical(variances / state.balance)
+        noise = state.noise
+        if self.ridge is not None:  # the evidence's best for this ridge, which is not 0 even if the fit is exact
+            squares = (task.rows.weight @ task.losses(state.network.predict(task.rows.X, 1)) / state.balance).sum()
+            squares += state.ridge @ state.network.weights**2
+            noise = max(squares / (task.rows.observations @ task.known).sum(), _MIN_NOISE)
         return math.sqrt(noise) * posterior.sample(count, rng), variances
 
     def _posterior(self, task: Task, state: State) -> laplace.Posterior:
@@ -222,10 +226,13 @@ def _first_precisions(architecture: Architecture, steepness: float = 0.0) -> Flo
     blocks = architecture.layout().blocks
     precisions = np.where(_groups(architecture) > 0, 1.0, _BIAS_PRECISION)
     precisions[blocks[-1, OFFSET] :: blocks[-1, FAN_IN]] = _OUTPUT_BIAS_PRECISION
-    if steepness:
-        first = precisions[: blocks[1, OFFSET]].reshape(blocks[0, UNITS], -1)
-        first[:, 0] = 1.0 / steepness**2
-        first[:, 1:] = min(architecture.n_inputs / steepness**2, 1.0)
+    if isinstance(architecture, MLP) and len(blocks) > 1:
+        first = architecture.split(precisions)[0]
+        if steepness:
+            first[:, 0] = 1.0 / steepness**2
+            first[:, 1:] = min(architecture.n_inputs / steepness**2, 1.0)
+        else:  # so that a unit's input has a standard deviation of at most 2
+            first[:, 1:] = max(architecture.n_inputs / 4, 1.0)
     return precisions
 
 

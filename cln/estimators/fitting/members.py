@@ -1,6 +1,5 @@
 """The final networks. Each first trains without one split's rows, which gives the scores, and then continues on all."""
 
-import dataclasses
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cln._typing import Floats
-from cln.estimators.fitting.candidates import Model, Settings, is_searchable, plain
-from cln.estimators.fitting.learner import Learner, State
+from cln.estimators.fitting.candidates import Model, Settings
+from cln.estimators.fitting.learner import State
 from cln.estimators.fitting.mixing import Pick
 from cln.estimators.fitting.race import Race, Track
 from cln.estimators.fitting.task import Task
@@ -53,16 +52,8 @@ def continued_members(
     """The members, trained on all rows."""
     jobs = []
     for member, rng in zip(members, np.random.default_rng(seed).spawn(len(members)), strict=True):
-        if is_searchable(settings.method):
-            unseen = 1.0 - len(member.task.rows.X) / len(task.rows.X)
-            jobs.append(
-                (Track(member.model, task, rng, [member.state]), math.ceil(max(CONTINUED, unseen) * member.rounds))
-            )
-        else:  # the user's method starts afresh, with the regularisation that was learnt
-            assert isinstance(member.model, Learner)
-            model = dataclasses.replace(plain(task, settings, member.model.architecture), is_frozen=True)
-            start = model.start(task, rng)._replace(ridge=member.state.ridge, noise=member.state.noise)
-            jobs.append((Track(model, task, rng, [start]), 1))
+        unseen = 1.0 - len(member.task.rows.X) / len(task.rows.X)
+        jobs.append((Track(member.model, task, rng, [member.state]), math.ceil(max(CONTINUED, unseen) * member.rounds)))
     return trained(jobs, workers, settings.max_epochs)
 
 

@@ -17,7 +17,7 @@ from cln.estimators.fitting.transforms import Trial, best_transforms, fixed_enco
 from cln.estimators.fitting.workers import Workers
 from cln.estimators.scaling import Encoding
 
-_MAX_PASSES = 4  # each can uncover errors that larger ones hid
+_MAX_PASSES = 3  # each can uncover errors that larger ones hid
 _ROUNDS = 2 * ROUNDS_AT_ONCE
 _NOISY = 0.01  # of the variance
 _WORTH_WEIGHING = 0.25
@@ -33,45 +33,45 @@ class Pilot(NamedTuple):
 
 def pilot(given: Given, settings: Settings, workers: Workers, seed: int, max_epochs: int | None) -> Pilot:
     """Clean data takes one pass. Suspect targets are left out of the next, which then judges them."""
-    first = None
 
     def run(cleaned: Given, encoding: Encoding) -> Trial:
-        if cleaned is given and first is not None and not (encoding.knees.any() or encoding.is_logged.any()):
-            return first
         task = dataclasses.replace(cleaned, constraints=()).task(encoding)
         race = Race(task, cleaned.splits, workers, seed, max_epochs)
         race.enter(candidates(task, settings)[:1])
         race.run(_ROUNDS if len(task.rows.X) <= MANY_ROWS else ROUNDS_AT_ONCE)
         return Trial(encoding, race)
 
-    given, first = _with_enough_splits(given, run)
-    rows = given.rows
-    has_gap = np.count_nonzero(np.isnan(rows.X[:, : len(given.columns.numeric)]), axis=1) > 0
-    set_aside = np.zeros(rows.y.shape, bool)
-    gap_weight = 1.0
-    passes: list[Pilot] = []
-    while True:
-        weight = np.where(has_gap, gap_weight, 1.0) * rows.weight
-        cleaned = given.with_rows(rows._replace(y=np.where(set_aside, np.nan, rows.y), weight=weight))
-        cleaned = cleaned if passes else given
-        trial = best_transforms(cleaned, functools.partial(run, cleaned))
-        passes.append(Pilot(cleaned, trial, set_aside))
-        if given.loss_setting != "auto" or given.loss.is_for_classes:
-            return passes[-1]
-        errors, points = _errors(given, passes[-1])
-        gross = _gross(given, trial.encoding, errors, points, ~has_gap, only_suspect=not set_aside.any())
-        wanted = _gap_weight(np.where(gross, np.nan, errors), has_gap)
-        if len(passes) > 1 and not set_aside.any():  # suspects have been judged already, or there were none
-            gross = set_aside if any(each.set_aside.any() for each in passes) else gross
-        if wanted < _WORTH_WEIGHING * gap_weight and len(passes) < _MAX_PASSES:
-            gap_weight = wanted
-        elif (gross == set_aside).all() or (len(passes) > _MAX_PASSES and not (set_aside & ~gross).any()):
-            return passes[-1]
-        elif not gross.any() and gap_weight == 1.0:
-            return passes[0]
-        set_aside = gross if len(passes) <= _MAX_PASSES else gross & set_aside
-        if not given.with_rows(rows._replace(y=np.where(set_aside, np.nan, rows.y))).splits:
-            return passes[0]
+    def without(set_aside: np.ndarray, weight: Floats) -> Pilot:
+        cleaned = given.with_rows(given.rows._replace(y=np.where(set_aside, np.nan, given.rows.y), weight=weight))
+        return Pilot(cleaned, best_transforms(cleaned, functools.partial(run, cleaned)), set_aside)
+
+    given, plain = _with_enough_splits(given, run)
+    first = Pilot(
+        given, best_transforms(given, functools.partial(run, given), plain), np.zeros(given.rows.y.shape, bool)
+    )
+    if given.loss_setting != "auto" or given.loss.is_for_classes:
+        return first
+    has_gap = np.count_nonzero(np.isnan(given.rows.X[:, : len(given.columns.numeric)]), axis=1) > 0
+    weight = given.rows.weight
+    if has_gap.any() and (factor := _gap_weight(_errors(given, first)[0], has_gap)) < _WORTH_WEIGHING:
+        # The first pass was spoilt by those rows, so it understates how much better the others are.
+        factor = _gap_weight(
+            _errors(given, without(first.set_aside, np.where(has_gap, factor, 1.0) * weight))[0], has_gap
+        )
+        weight = np.where(has_gap, factor, 1.0) * weight
+        first = without(first.set_aside, weight)
+
+    settled = first
+    for _ in range(_MAX_PASSES):
+        suspects = settled.set_aside | _gross(given, settled, ~has_gap, only_suspect=True)
+        if (suspects == settled.set_aside).all():
+            break
+        tried = without(suspects, weight)
+        confirmed = suspects & _gross(given, tried, ~has_gap, only_suspect=False)
+        if not (confirmed & ~settled.set_aside).any():
+            break
+        settled = tried if (confirmed == suspects).all() else without(confirmed, weight)
+    return settled
 
 
 def _with_enough_splits(given: Given, run: Callable[[Given, Encoding], Trial]) -> tuple[Given, Trial | None]:
@@ -103,10 +103,10 @@ def _encoded(given: Given, encoding: Encoding) -> Floats:
     return encoding.encode_targets(np.where(encoding.is_logged & (y <= 0.0), np.finfo(float).tiny, y))
 
 
-def _gross(
-    given: Given, encoding: Encoding, errors: Floats, points: Floats, is_whole: np.ndarray, only_suspect: bool
-) -> np.ndarray:
-    y = _encoded(given, encoding)
+def _gross(given: Given, current: Pilot, is_whole: np.ndarray, only_suspect: bool) -> np.ndarray:
+    """(rows, outputs), by the fit of `current`. A row that lacks an input, or was observed often, is never one."""
+    errors, points = _errors(given, current)
+    y = _encoded(given, current.trial.encoding)
     gross = np.zeros(y.shape, bool)
     for k in range(y.shape[1]):
         rows = np.flatnonzero(is_whole & ~np.isnan(y[:, k]))
@@ -119,4 +119,4 @@ def _gap_weight(errors: Floats, has_gap: np.ndarray) -> float:
     whole, lacking = (np.square(errors[rows][~np.isnan(errors[rows])]) for rows in (~has_gap, has_gap))
     if len(whole) < len(lacking) or not lacking.any():
         return 1.0
-    return max(float(whole.mean() / lacking.mean()), 1e-12)
+    return float(np.clip(whole.mean() / lacking.mean(), 1e-12, 1.0))

@@ -39,11 +39,14 @@ def fixed_encoding(given: Given) -> Encoding:
     return given.encoding(np.zeros(given.rows.X.shape[1]), is_logged)
 
 
-def best_transforms(given: Given, run: Callable[[Encoding], Trial]) -> Trial:
-    """Inputs that span decades may be logged. With a logged target all positive ones may be, as a power law asks."""
+def best_transforms(given: Given, run: Callable[[Encoding], Trial], known: Trial | None = None) -> Trial:
+    """Inputs that span decades may be logged. With a logged target all positive ones may be, as a power law asks.
+
+    `known` is the trial of the fixed encoding, if that has been run.
+    """
     fixed = fixed_encoding(given)
     if not all(each.is_about_outputs for each in given.constraints):
-        return run(fixed)
+        return known or run(fixed)
     X = given.rows.X[evenly(len(given.rows.X), _MAX_ROWS)]
     decades = _knees(X)
     low = np.fmin.reduce(X)
@@ -53,12 +56,14 @@ def best_transforms(given: Given, run: Callable[[Encoding], Trial]) -> Trial:
     powers = np.where(is_positive, low / _DECADE, decades)
 
     def best_inputs(is_logged: np.ndarray) -> Trial:
-        plain = run(given.encoding(fixed.knees, is_logged))
+        plain = known if known and is_logged is fixed.is_logged else run(given.encoding(fixed.knees, is_logged))
         knees = powers if is_logged.any() else decades
         if not knees.any():
             return plain
         warped = run(given.encoding(knees, is_logged))
-        return warped if plain.race.judge.excess(plain.outputs, warped.outputs) > 1.0 else plain
+        judge = plain.race.judge
+        is_large = judge.loss(plain.outputs) > _ABOUT_EQUAL * judge.loss(warped.outputs)
+        return warped if judge.excess(plain.outputs, warped.outputs) > (1.0 if is_large else 2.0) else plain
 
     plain = best_inputs(fixed.is_logged)
     loggable = _loggable(given)
