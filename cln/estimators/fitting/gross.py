@@ -51,6 +51,8 @@ def gross_errors(points: Floats, y: Floats, errors: Floats, only_suspect: bool) 
     if not only_suspect:
         nearest = spatial.KDTree(points).query(points[rows], 1 + _NEIGHBOURS)[1]
         is_gross &= sizes[rows] > _GROSS * np.median(sizes[nearest], axis=1) / _NORMAL_MEDIAN
+        # Among few rows, a true feature may well be met by only one, so more is asked there.
+        is_gross &= sizes[rows] > np.ptp(y[others]) * MIN_ROWS / len(y)
         is_gross &= ~_is_clustered(points[rows], errors[rows] > 0.0, distances, len(y))
         # Far from all other rows, the fit is a guess, and cannot overrule a reading.
         is_gross &= distances[:, 0] <= np.linalg.norm(np.ptp(points[others], axis=0)) / 2.0

@@ -11,7 +11,7 @@ from cln._typing import Floats, Integers
 from cln.estimators.error_bars import weight_variances
 from cln.estimators.fitting.candidates import Settings, linear
 from cln.estimators.fitting.members import Member, uncertainties
-from cln.estimators.fitting.mixing import Pick, mean_outputs, mixture
+from cln.estimators.fitting.mixing import Pick, mixture
 from cln.estimators.fitting.race import Race
 from cln.estimators.fitting.task import Task
 from cln.losses import Loss, Quantile
@@ -55,12 +55,35 @@ def held_out(race: Race, picks: Sequence[Pick], members: Sequence[Member], seed:
         if errors is not None:
             draws, noise = errors[place]
             variances[is_own] += count * (weight_variances(member.state.network, draws, X) + noise)
-    # A few networks err more than the whole mixture will. The race shows by how much.
-    alone = np.mean([race.judge.task.losses(pick.outputs).mean(axis=0) for pick in picks], axis=0)
-    mixed = race.judge.task.losses(mean_outputs(picks)).mean(axis=0)
-    excess = np.maximum(alone - mixed, 0.0) / np.maximum(mixed, 1e-300) / totals
-    variances *= np.where((split >= race.n_splits)[:, None], 1.0 + excess, 1.0)
-    return HeldOut(task, rows, split, outputs / totals, variances / totals, _baseline(race, splits))
+    outputs /= totals
+    variances /= totals
+    if errors is not None:
+        variances /= _share_left(task, split, outputs, counts, members)
+    return HeldOut(task, rows, split, outputs, variances, _baseline(race, splits))
+
+
+def _share_left(
+    task: Task, split: Integers, outputs: Floats, counts: list[tuple[Member, int]], members: Sequence[Member]
+) -> Floats:
+    """(outputs,): the share of the held-out squared error that a mean of all the members would have too.
+
+    A mean of m networks has 1 / m of their scatter, and fewer networks predict a held-out row than a new one.
+    """
+    scatters = []
+    shortfall = np.zeros(len(split))
+    for k in np.unique(split):
+        shares = np.array([count for member, count in counts if member.split == k])
+        shortfall[split == k] = np.square(shares / shares.sum()).sum() - 1.0 / len(members)
+        own = [each.state.network for each in (*members, *(member for member, _ in counts)) if each.split == k]
+        networks = list({id(network): network for network in own}.values())
+        if len(networks) > 1:
+            X = task.rows.X[split == k]
+            scatters.append(np.var([network.predict(X, 1) for network in networks], axis=0, ddof=1))
+    if not scatters:
+        return np.ones(outputs.shape[1])
+    squares = np.nansum(np.square(task.rows.y - outputs), axis=0) / np.maximum(task.known.sum(axis=0), 1)
+    averaged_out = np.vstack(scatters).mean(axis=0) * shortfall.mean() / np.maximum(squares, 1e-300)
+    return np.clip(1.0 - averaged_out, 0.5, 1.0)
 
 
 def _baseline(race: Race, splits: list[int]) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from cln._typing import Floats
 from cln.estimators.fitting.candidates import FEW_ROWS, MANY_ROWS, Settings, candidates
 from cln.estimators.fitting.given import Given
-from cln.estimators.fitting.gross import gross_errors
+from cln.estimators.fitting.gross import MIN_ROWS, gross_errors
 from cln.estimators.fitting.importance import relevant_inputs
 from cln.estimators.fitting.race import ROUNDS_AT_ONCE, Race
 from cln.estimators.fitting.transforms import Trial, best_transforms, fixed_encoding
@@ -111,6 +111,11 @@ def _gross(given: Given, current: Pilot, is_whole: np.ndarray, only_suspect: boo
     for k in range(y.shape[1]):
         rows = np.flatnonzero(is_whole & ~np.isnan(y[:, k]))
         gross[rows, k] = gross_errors(points[rows], y[rows, k], errors[rows, k], only_suspect)
+    # Near zero, a logarithm makes a small miss look huge. A low value pulls the fit little, so it may stay.
+    encoding = current.trial.encoding
+    missed_by = encoding.decode(y - errors) - given.rows.y
+    span = np.fmax.reduce(given.rows.y) - np.fmin.reduce(given.rows.y)
+    gross &= ~(encoding.is_logged & (missed_by > 0.0) & (missed_by < span * MIN_ROWS / len(y)))
     return gross & (given.rows.observations == 1)[:, None]
 
 
