@@ -1,6 +1,7 @@
 """Files that a release wrote. They are never replaced: every later version must open them."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import cln
@@ -31,6 +32,13 @@ def test_a_stored_model_predicts_as_it_did(name):
     model = model.network if isinstance(model, cln.Run) else model
     predict = model.predict_proba if name.endswith("classifier") else model.predict
     np.testing.assert_allclose(predict(X).ravel(), EXPECTED[name], rtol=1e-12)
+
+
+def test_a_stored_model_keeps_its_transforms_codes_and_error_bars():
+    model = cln.load(STORED / "2/calibrated.h5")
+    rows = pd.DataFrame({"size": [30.0, 5e3], "heat": [0.5, -200]})
+    expected = [[9.76057727155, 84.6076773668], [6.72993039505, 62.3673887601], [15.5747913923, 124.133830690]]
+    np.testing.assert_allclose([model.predict(rows), *model.predict_interval(rows)], expected, rtol=1e-10)
 
 
 def test_a_stored_run_keeps_its_record():

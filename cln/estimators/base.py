@@ -23,10 +23,10 @@ from cln.estimators.domain import Domain
 from cln.estimators.fitted import Fitted, numbered
 from cln.estimators.fitting import notes, table_rows
 from cln.estimators.fitting.candidates import Settings
+from cln.estimators.fitting.evidence import State
 from cln.estimators.fitting.fit import Result, continue_fit, fit
 from cln.estimators.fitting.given import Given
 from cln.estimators.fitting.importance import importances
-from cln.estimators.fitting.learner import State
 from cln.estimators.fitting.splits import given_splits
 from cln.estimators.fitting.workers import Workers
 from cln.estimators.frames import as_pandas

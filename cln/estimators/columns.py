@@ -58,7 +58,7 @@ def unmasked(values: Any) -> Any:
 
 
 def _without_infinity(numbers: Floats, names: Any) -> Floats:
-    if np.isinf(numbers).any():
+    if np.count_nonzero(np.isinf(numbers)):
         raise ValueError(f"column {names[np.isinf(numbers).any(axis=0).argmax()]!r} contains infinity")
     return numbers
 
@@ -155,7 +155,7 @@ class Columns:
     def expand(self, table: Any, warn: bool = True) -> Floats:
         """(rows, inputs), with NaN for what is missing or was never seen."""
         numbers = self.numbers(table)
-        if warn and np.isnan(numbers).any():
+        if warn and np.count_nonzero(np.isnan(numbers)):
             missing = np.isnan(numbers).any(axis=0)
             new = [self.names[j] for j in np.array(self.numeric)[missing] if j not in self.with_missing]
             if new:

@@ -67,7 +67,7 @@ def _quantiles(columns: Floats, weight: Floats, share: float) -> Floats:
 
 def warped(columns: Floats, knees: Floats) -> Floats:
     """asinh(value / knee), where the knee is not 0: a logarithm of large values that is defined for all."""
-    if not knees.any():
+    if not np.count_nonzero(knees):
         return columns
     chosen = np.flatnonzero(knees)
     result = columns.copy()
@@ -99,7 +99,7 @@ class Encoding(NamedTuple):
         """(rows, outputs) in the user's units. A logged target stays finite."""
         values = outputs * self.outputs.scale
         values += self.outputs.shift
-        if self.is_logged.any():
+        if np.count_nonzero(self.is_logged):
             values[:, self.is_logged] = np.exp(np.minimum(values[:, self.is_logged], _MAX_EXPONENT))
         return values
 

@@ -6,7 +6,11 @@ import pytest
 
 import cln
 from cln.estimators.fitting import wild
+from cln.estimators.fitting.deviance import deviance
+from cln.estimators.fitting.fourier import Fourier
 from cln.estimators.fitting.gross import gross_errors
+from cln.estimators.fitting.rows import merged
+from cln.estimators.fitting.task import Task
 
 SMALL = {"hidden": 8, "activation": "tanh", "n_networks": 2, "random_state": 0}
 RNG = np.random.default_rng(7)
@@ -122,6 +126,14 @@ def test_a_slope_holds_on_a_logged_input_and_keeps_the_target_plain():
     model = cln.Regressor(constraints=[cln.Slope([[100.0]], 0, 0.012)], **SMALL).fit(x, 1 + np.log(x[:, 0]))
     assert model.input_knees_.all() and not model.log_targets_.any()
     assert model.input_jacobian([[100.0]]).item() == pytest.approx(0.012, rel=1e-5)
+
+
+def test_random_features_of_a_logged_target_give_its_mean_too():
+    y = 0.8 * np.random.default_rng(0).normal(size=(200, 1))
+    task = Task(merged(X, y, np.ones(200)), deviance(np.ones(1)), "linear", growth=np.ones(1))
+    model, rng = Fourier(2, 1), np.random.default_rng(0)
+    network = model.advance(task, model.start(task, rng), None, rng).network
+    assert np.exp(network.predict(X)).mean() == pytest.approx(np.exp(y).mean(), rel=0.02)
 
 
 def test_a_logged_target_is_predicted_by_its_mean():

@@ -7,8 +7,9 @@ from typing import Any
 
 from cln.estimators.fitting import fourier
 from cln.estimators.fitting.cycles import find_cycles
+from cln.estimators.fitting.evidence import exact_cost
 from cln.estimators.fitting.fourier import Fourier
-from cln.estimators.fitting.learner import Learner, exact_cost
+from cln.estimators.fitting.learner import Learner
 from cln.estimators.fitting.rows import evenly
 from cln.estimators.fitting.task import Task
 from cln.methods.first_order.adam import Adam

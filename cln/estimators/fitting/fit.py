@@ -13,10 +13,10 @@ from cln.estimators.error_bars import ErrorBars
 from cln.estimators.fitting import calibration
 from cln.estimators.fitting.candidates import Model, Settings, candidates, plain
 from cln.estimators.fitting.clipping import clipped
+from cln.estimators.fitting.evidence import State
 from cln.estimators.fitting.fourier import Fourier
 from cln.estimators.fitting.given import Given
 from cln.estimators.fitting.held_out import held_out, scores
-from cln.estimators.fitting.learner import State
 from cln.estimators.fitting.members import CONTINUED, Member, continued_members, trained, validated_members
 from cln.estimators.fitting.mixing import mean_outputs, mixture
 from cln.estimators.fitting.pilot import pilot

@@ -14,7 +14,8 @@ from scipy.linalg import lapack
 from scipy.stats import qmc
 
 from cln._typing import Floats
-from cln.estimators.fitting.learner import Limits, State
+from cln.estimators.fitting.evidence import State
+from cln.estimators.fitting.learner import Limits
 from cln.estimators.fitting.rows import evenly
 from cln.estimators.fitting.task import Task
 from cln.models.network import Network
@@ -81,6 +82,9 @@ class Fourier:
                 first[units], variances = _random_units(_best_scales(X, y, weight, earlier), rng)
             solution = _solve(first[units], variances, X, y, weight)
             last[k, 0] = solution.bias
+            if task.growth is not None and task.growth[k]:  # Duan's smearing, from the geometric mean to the mean
+                exponents = task.growth[k] * solution.residuals
+                last[k, 0] += special.logsumexp(exponents, b=weight / weight.sum()) / task.growth[k]
             last[k, 1:][units] = solution.weights
             mlp.split(ridge)[1][k, 0] = 0.0
             ridges[:] = solution.ridge / solution.spreads**2
@@ -186,6 +190,7 @@ class _Solution(NamedTuple):
     ridge: float
     noise: float
     objective: float
+    residuals: Floats
     spreads: Floats
     """The prior standard deviations of the weights, up to a factor."""
     means: Floats
@@ -213,14 +218,7 @@ def _solve(units: Floats, variances: Floats, X: Floats, y: Floats, weight: Float
     best = np.argmin(freedom * np.log(fits) + np.log1p(values**2 / ridges).sum(axis=1))
     ridge = float(ridges[best, 0])
     weights = spreads * ((projected * values / (values**2 + ridge)) @ directions)
-    return _Solution(
-        mean - means @ weights,
-        weights,
-        ridge,
-        fits[best] / freedom,
-        0.5 * fits[best],
-        spreads,
-        means,
-        values,
-        directions,
-    )
+    bias = mean - means @ weights
+    residuals = y - features @ weights - bias
+    noise = fits[best] / freedom
+    return _Solution(bias, weights, ridge, noise, 0.5 * fits[best], residuals, spreads, means, values, directions)

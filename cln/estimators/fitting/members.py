@@ -8,7 +8,7 @@ import numpy as np
 
 from cln._typing import Floats
 from cln.estimators.fitting.candidates import Model, Settings
-from cln.estimators.fitting.learner import State
+from cln.estimators.fitting.evidence import State
 from cln.estimators.fitting.mixing import Pick
 from cln.estimators.fitting.race import Race, Track
 from cln.estimators.fitting.task import Task

@@ -7,8 +7,9 @@ import numpy as np
 
 from cln._typing import Floats
 from cln.estimators.fitting.candidates import FEW_ROWS, Model
+from cln.estimators.fitting.evidence import State
 from cln.estimators.fitting.judge import Judge
-from cln.estimators.fitting.learner import Limits, State, UnmetError
+from cln.estimators.fitting.learner import Limits, UnmetError
 from cln.estimators.fitting.splits import Splits
 from cln.estimators.fitting.task import Task
 from cln.estimators.fitting.workers import Workers
