@@ -306,7 +306,7 @@ class Estimator(Fitted, BaseEstimator):
         self.loss_curves_ = list(tree["loss_curves"].values())
         self.n_iter_ = max(map(len, self.loss_curves_))
         self.search_ = tree["search"]
-        tree = tree if "ridges" in tree else _migrated(tree, self.networks_)
+        tree = _migrated(tree, self.networks_) if "choice" in tree else tree
         self.ridges_ = list(tree["ridges"].values())
         self._noises = tree["noises"]
         shapes = [np.shape(each) for each in (*self.ridges_, self._noises)]

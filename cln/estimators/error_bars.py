@@ -70,7 +70,10 @@ class ErrorBars(NamedTuple):
     def from_tree(cls, tree: dict[str, Any]) -> "ErrorBars":
         corrections = [Network.from_tree(each) for each in tree["corrections"].values()]
         parts: dict[str, Any] = tree | {"draws": list(tree["draws"].values()), "corrections": corrections}
-        return cls(**parts)
+        bars = cls(**parts)
+        if not all(np.isfinite(each).all() for each in (*bars.draws, bars.noise, bars.factor, bars.quantiles)):
+            raise ValueError("its error bars are not finite")
+        return bars
 
 
 def weight_variances(network: Network, draws: Floats, inputs: Floats) -> Floats:

@@ -251,9 +251,12 @@ class Fitted:
             self.feature_names_in_ = np.array(self.columns_.names, object)
         self.input_scaling_ = Scaling(**tree["input_scaling"])
         self.output_scaling_ = Scaling(**tree["output_scaling"])
-        # Format 1 has no transforms and no domain.
-        self.input_knees_ = tree.get("input_knees", np.zeros(np.shape(self.input_scaling_.scale)))
-        self.log_targets_ = tree.get("log_targets", np.zeros(np.shape(self.output_scaling_.scale))).astype(bool)
+        if "choice" in tree:  # of format 1, which has no transforms
+            self.input_knees_ = np.zeros(np.shape(self.input_scaling_.scale))
+            self.log_targets_ = np.zeros(np.shape(self.output_scaling_.scale), bool)
+        else:
+            self.input_knees_ = tree["input_knees"]
+            self.log_targets_ = tree["log_targets"].astype(bool)
         if "domain" in tree:
             self._domain = Domain(**{name: part.astype(np.float64) for name, part in tree["domain"].items()})
         self.networks_ = list(map(self._read_network, tree["networks"].values()))
