@@ -172,7 +172,7 @@ def spoil(array, value):
         ({"loss": "cross-entropy"}, 'needs output="logistic"'),
         ({"model": cln.MLP([2, 1], output="logistic"), "loss": "cross-entropy"}, r"y must lie in \[0, 1\]"),
         ({"model": cln.MLP([2, 2], output="softmax"), "y": X**2, "loss": "cross-entropy"}, "row of y must sum to 1"),
-        ({"model": cln.MLP([2, 3000, 1]), "method": "olmam"}, 'at most 10000 weights.*"lbfgs"'),
+        ({"model": cln.MLP([2, 9, 1000]), "y": np.tile(X, 500), "method": "olmam"}, 'at most 10000 weights.*"lbfgs"'),
         ({"model": cln.MLP([2, 3000, 1]), "method": "escape"}, "at most 1000 units"),
         ({"model": cln.RBF(2, 3), "X": X * 1e-200}, "X spreads over"),
         ({"model": cln.SigmaPi([(3, 3)]), "X": X * 1e200}, "X reaches"),

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numba import types
@@ -11,6 +11,7 @@ from numba import types
 from cln._jit.closures import NO_CLOSURE, Closure, Interface
 from cln._jit.compiler import inner
 from cln._linalg.cholesky import factor, unwhiten, whiten
+from cln._linalg.preconditioners import PRECONDITIONER
 from cln._linalg.vectors import MATRIX, VECTOR, copy, dot, norm, scale
 from cln._typing import Floats
 from cln.methods.constrained_learning.aleco import ALECO
@@ -30,12 +31,21 @@ from cln.methods.method import (
     is_negligible,
 )
 from cln.methods.trial import Trial, accept, attempt, new_trial
-from cln.objectives.dual_form import DualForm, linearise, new_dual_form, solve_dual
+from cln.objectives.dual_form import (
+    DualForm,
+    Woodbury,
+    fill_system,
+    linearise,
+    new_dual_form,
+    shift,
+    solve_dual,
+    woodbury_metric,
+)
 from cln.objectives.objective import CURVATURE
 from cln.objectives.problem import MAX_FOR_MATRIX, NetworkObjective, Problem
 
 PROPOSE = Interface(types.none(MATRIX, VECTOR, VECTOR, VECTOR))
-"""(L, whitened gradient, last step, dw): write a whitened step to dw. The damped matrix is L L'."""
+"""(`Damped.lower`, whitened gradient, last step, dw): write a whitened step to dw."""
 
 
 class Schedule(NamedTuple):
@@ -50,18 +60,24 @@ class Schedule(NamedTuple):
     """The share of the predicted reduction that a step must achieve."""
 
 
+def _uses_dual_form(problem: Problem) -> bool:
+    return problem.y.size < min(problem.architecture.n_weights, MAX_FOR_MATRIX)
+
+
 class DampedMethod(Method):
     """A method that retries its step with more damping until the loss falls enough."""
 
     columns = ("damping",)
     uses_blas = True
     upholds = ("signs", "equalities", "preferences")
+    has_momentum: ClassVar[bool] = False
+    """Whether a step depends on the last one. If not, it is Newton's, which the dual form finds without whitening."""
 
     def parallel_cost(self, problem: Problem) -> float:
         return max(problem.pass_cost, problem.curvature_cost)
 
     @abstractmethod
-    def rule(self, n_weights: int) -> tuple[Closure, Schedule]:
+    def rule(self, n_weights: int, dual: DualForm | None) -> tuple[Closure, Schedule]:
         """A closure of PROPOSE, and how the damping changes."""
 
     def start(self, context: Context) -> Stepper:
@@ -74,32 +90,37 @@ class DampedMethod(Method):
 
     def check_size(self, problem: Problem) -> None:
         n = problem.architecture.n_weights
-        if n > MAX_FOR_MATRIX and not self._uses_dual_form(problem):
+        if n > MAX_FOR_MATRIX and not _uses_dual_form(problem):
             raise ValueError(
                 f'"{self.name}" holds a matrix of weights by weights, so it takes at most {MAX_FOR_MATRIX} weights, '
                 f'not {n}: use method="lbfgs"'
             )
 
-    def _uses_dual_form(self, problem: Problem) -> bool:
-        """Whether the method can use the dual form, and that is faster."""
-        return False
-
     def _new_damped(self, context: Context) -> "Damped":
         n = context.n_weights
         objective = context.objective
-        propose, schedule = self.rule(n)
         dual = None
-        if isinstance(objective, NetworkObjective) and self._uses_dual_form(objective.problem):
+        metric = NO_CLOSURE
+        if isinstance(objective, NetworkObjective) and _uses_dual_form(objective.problem):
             dual = new_dual_form(objective.batch, objective.problem.loss.weigh())
+            matrix = np.empty((0, 0))
+            lower = np.empty_like(dual.system)
+            if self.has_momentum:
+                metric = woodbury_metric(Woodbury(dual, lower, np.empty(n)))
+        else:
+            matrix, lower = np.empty((2, n, n))
+        propose, schedule = self.rule(n, dual)
         return Damped(
             curvature=objective.curvature if dual is None else NO_CLOSURE,
             dual=dual,
+            metric=metric,
             propose=propose,
             schedule=schedule,
             damping=np.array([schedule.initial]),
             previous=np.zeros(n),
             diagonal=np.empty(n),
-            matrices=np.empty((2, n, n) if dual is None else (2, 0, 0)),
+            matrix=matrix,
+            lower=lower,
             whitened=np.empty(n),
             dw=np.empty(n),
             trial=new_trial(n),
@@ -144,12 +165,9 @@ class LM(DampedMethod):
         self._number("decrease", high=1.0)
         self._number("radius")
 
-    def rule(self, n_weights: int) -> tuple[Closure, Schedule]:
+    def rule(self, n_weights: int, dual: DualForm | None) -> tuple[Closure, Schedule]:
         schedule = Schedule(self.damping, self.increase, self.decrease, self.radius, sufficient=0.1)
         return _newton(schedule), schedule
-
-    def _uses_dual_form(self, problem: Problem) -> bool:
-        return problem.y.size < min(problem.architecture.n_weights, MAX_FOR_MATRIX)
 
 
 @PROPOSE.implement
@@ -163,15 +181,19 @@ class Damped(NamedTuple):
 
     curvature: Closure
     dual: DualForm | None
-    """Takes the place of `curvature`, `matrices` and `propose` when "lm" has fewer residuals than weights."""
+    """Takes the place of `curvature` and `matrix` when there are fewer residuals than weights."""
+    metric: Closure
+    """Of PRECONDITIONER, for the dual form of a method with momentum; otherwise empty."""
     propose: Closure
     schedule: Schedule
     damping: Floats
     previous: Floats
     diagonal: Floats
     """The undamped matrix's."""
-    matrices: Floats
-    """The damped matrix, and its Cholesky factor."""
+    matrix: Floats
+    """The damped matrix."""
+    lower: Floats
+    """Its Cholesky factor; in the dual form, `Woodbury.shifted`."""
     whitened: Floats
     dw: Floats
     trial: Trial
@@ -226,9 +248,9 @@ def _epoch(lm: Damped, moves: DampedMoves | None, iterate: Iterate) -> int:
 def _damping_range(lm: Damped, dual: DualForm | None, iterate: Iterate, gradient: Floats) -> tuple[float, float]:
     """Form the Gauss-Newton matrix. Return the first damping to try and the greatest, or NaN after an overflow."""
     if dual is None:
-        CURVATURE.call(lm.curvature, iterate.weights, lm.matrices[0])
+        CURVATURE.call(lm.curvature, iterate.weights, lm.matrix)
         for i in range(len(lm.diagonal)):
-            lm.diagonal[i] = lm.matrices[0, i, i]
+            lm.diagonal[i] = lm.matrix[i, i]
     else:
         linearise(dual, iterate.weights, lm.diagonal)
     iterate.record[PASSES] += 1.0
@@ -252,20 +274,29 @@ def worth_trying(predicted: float, iterate: Iterate) -> float:
 @inner(forceinline=True)
 def damp(lm: Damped, damping: float) -> None:
     for i in range(len(lm.diagonal)):
-        lm.matrices[0, i, i] = lm.diagonal[i] + damping
+        lm.matrix[i, i] = lm.diagonal[i] + damping
 
 
 @inner(forceinline=True)
 def _solve(lm: Damped, dual: DualForm | None, iterate: Iterate, damping: float) -> float:
     """SOLVE with no constraints, into `lm.dw`."""
+    lower = lm.lower
     if dual is not None:
-        if not solve_dual(dual, damping, iterate.gradient, lm.dw):
+        fill_system(dual, damping)
+        if not factor(dual.system):
             return math.nan
+        if len(lm.metric):
+            shift(dual.system, lower)
+            copy(lm.whitened, iterate.gradient)
+            PRECONDITIONER.call(lm.metric, lm.whitened, True)
+            PROPOSE.call(lm.propose, lower, lm.whitened, lm.previous, lm.dw)
+            PRECONDITIONER.call(lm.metric, lm.dw, False)
+        else:
+            solve_dual(dual, iterate.gradient, lm.dw)
     else:
-        lower = lm.matrices[1]
         damp(lm, damping)
         for i in range(len(lower)):
-            copy(lower[i, : i + 1], lm.matrices[0, i])
+            copy(lower[i, : i + 1], lm.matrix[i])
         if not factor(lower):
             return math.nan
         copy(lm.whitened, iterate.gradient)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cln._jit.closures import Closure
+from cln._jit.compiler import inner
 from cln._linalg.vectors import axpy, clear, dot, norm, normalise, scale
 from cln._typing import Floats
 from cln.methods.constrained_learning.aleco import align_step
 from cln.methods.lm import PROPOSE, DampedMethod, Schedule
+from cln.objectives.dual_form import DualForm, whiten_step
 
 _SCHEDULE = Schedule(initial=1e-3, increase=10.0, decrease=0.1, radius=np.inf, sufficient=0.05)
 
@@ -40,6 +42,7 @@ class LMAM(DampedMethod):
     """
 
     name = "lmam"
+    has_momentum = True
     step: float = 0.05
     xi: float = 0.95
 
@@ -47,8 +50,8 @@ class LMAM(DampedMethod):
         self._number("step")
         self._number("xi", high=1.0)
 
-    def rule(self, n_weights: int) -> tuple[Closure, Schedule]:
-        return _propose(_Momentum(False, self.step, self.xi, np.empty(n_weights))), _SCHEDULE
+    def rule(self, n_weights: int, dual: DualForm | None) -> tuple[Closure, Schedule]:
+        return _propose(_Momentum(False, self.step, self.xi, dual, np.empty(n_weights))), _SCHEDULE
 
 
 @dataclass(frozen=True)
@@ -72,27 +75,37 @@ class OLMAM(DampedMethod):
     """
 
     name = "olmam"
+    has_momentum = True
     divisor: float = 16.0
 
     def __post_init__(self) -> None:
         self._number("divisor")
 
-    def rule(self, n_weights: int) -> tuple[Closure, Schedule]:
-        return _propose(_Momentum(True, 1.0 / self.divisor, 1.0, np.empty(n_weights))), _SCHEDULE
+    def rule(self, n_weights: int, dual: DualForm | None) -> tuple[Closure, Schedule]:
+        return _propose(_Momentum(True, 1.0 / self.divisor, 1.0, dual, np.empty(n_weights))), _SCHEDULE
 
 
 class _Momentum(NamedTuple):
     adaptive: bool
     step: float
     xi: float
+    dual: DualForm | None
     workspace: Floats
+
+
+@inner(forceinline=True)
+def _whiten_last_step(dual: DualForm | None, lower: Floats, previous: Floats, out: Floats) -> None:
+    if dual is None:
+        clear(out)
+        for i in range(len(out)):  # L' previous
+            axpy(out[: i + 1], previous[i], lower[i])
+    else:
+        whiten_step(dual, lower, previous, out)
 
 
 @PROPOSE.implement
 def _propose(momentum: _Momentum, lower: Floats, gradient: Floats, previous: Floats, dw: Floats) -> None:
-    clear(dw)
-    for i in range(len(dw)):  # the last step, whitened: L' previous
-        axpy(dw[: i + 1], previous[i], lower[i])
+    _whiten_last_step(momentum.dual, lower, previous, dw)
     step = momentum.step
     xi = momentum.xi
     if momentum.adaptive:

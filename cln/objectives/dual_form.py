@@ -14,7 +14,7 @@ from cln._jit.closures import Closure
 from cln._jit.compiler import inner
 from cln._jit.lapack import gram
 from cln._jit.pointers import Pointer, at
-from cln._linalg.cholesky import factor, unwhiten, whiten
+from cln._linalg.cholesky import unwhiten, whiten
 from cln._linalg.preconditioners import PRECONDITIONER
 from cln._linalg.vectors import axpy, clear, copy, dot, scale
 from cln._simd.tiles import WIDTH, columns_used, new_rows, row
@@ -220,19 +220,15 @@ def woodbury_term(dual: DualForm, first: Floats, second: Floats, vector: Floats,
 
 
 @inner
-def solve_dual(dual: DualForm, damping: float, gradient: Floats, dw: Floats) -> bool:
-    """Dw = -(B + damping * I)^-1 gradient. Return False if rounding has spoilt the system."""
+def solve_dual(dual: DualForm, gradient: Floats, dw: Floats) -> None:
+    """Dw = -(B + damping * I)^-1 gradient, once the system is factored."""
     system = dual.system
     factors = dual.factors
-    fill_system(dual, damping)
-    if not factor(system):
-        return False
     for i in range(len(dw)):
         dw[i] = gradient[i] * factors[i] * factors[i]
     woodbury_term(dual, system, system, dw, dw)
     for i in range(len(dw)):
         dw[i] = (dw[i] - gradient[i]) * factors[i] * factors[i]
-    return True
 
 
 class Woodbury(NamedTuple):
@@ -249,6 +245,16 @@ def shift(lower: Floats, shifted: Floats) -> None:
     for k in range(len(lower)):
         copy(shifted[k, : k + 1], lower[k])
         shifted[k, k] += 1.0
+
+
+@inner
+def whiten_step(dual: DualForm, shifted: Floats, step: Floats, out: Floats) -> None:
+    """Out = M^-1 step, where M^-1 = (I + U (L + I)'^-1 U') D^1/2. The step is zero at the removed weights."""
+    jvp(dual, step, dual.solution)
+    unwhiten(shifted, dual.solution)
+    vjp(dual, dual.inputs, dual.solution, out)
+    for i, factor in enumerate(dual.factors):
+        out[i] = step[i] / factor + factor * out[i] if factor else 0.0
 
 
 @PRECONDITIONER.implement

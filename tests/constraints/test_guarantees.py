@@ -193,11 +193,12 @@ def test_a_free_network_keeps_its_function_where_that_is_allowed(constraint):
     assert np.abs(continued.predict(X) - free.predict(X)).max() < 0.05
 
 
-def test_the_dual_form_takes_the_same_steps():
+@pytest.mark.parametrize("method", ["lm", "lmam", "olmam"])
+def test_the_dual_form_takes_the_same_steps(method):
     """Repeating the patterns at a share of the weight is the same problem, but too large for the dual form."""
     X, y = sample(n=12)
     start = cln.train(cln.MLP([2, 10, 1]), X, y, constraints=[Monotone(1), cln.Through([0, 0], 0.0)], max_epochs=0)
-    options = {"ridge": 1e-2, "constraints": [Monotone(1), cln.Through([0, 0], 0.0)], "max_epochs": 6}
+    options = {"method": method, "ridge": 1e-2, "constraints": [Monotone(1), cln.Through([0, 0], 0.0)], "max_epochs": 6}
     dual = cln.train(start.network, X, y, **options)
     dense = cln.train(start.network, np.tile(X, (4, 1)), np.tile(y, 4), sample_weight=np.full(48, 0.25), **options)
     assert (dual.network.weights == 0.0).any()

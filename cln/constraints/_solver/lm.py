@@ -42,8 +42,6 @@ from cln.objectives.dual_form import (
 class _Solver(NamedTuple):
     lm: Damped
     tangent: Tangent
-    lower: Floats
-    """The factor that the metric reads."""
     gradient: Floats
     step: Floats
     """These two are whitened."""
@@ -61,11 +59,11 @@ def damped_moves(
     """See `Feasible.damped_moves`."""
     reduced, gradient, step = np.empty((3, feasible_set.workspace.shape[1]))
     if lm.dual is None:
-        lower = lm.matrices[1]
-        metric = dense_metric(Dense(lower))
+        metric = dense_metric(Dense(lm.lower))
+    elif len(lm.metric):
+        metric = lm.metric
     elif len(feasible_set.row_scales) or preferences.owners:
-        lower = np.empty_like(lm.dual.system)
-        metric = woodbury_metric(Woodbury(lm.dual, lower, np.empty(len(weights))))
+        metric = woodbury_metric(Woodbury(lm.dual, lm.lower, np.empty(len(weights))))
     else:
         feasible_set.status[(weights == feasible_set.limits).any(axis=0)] = ACTIVE
         signs = _Signs(lm.dual, feasible_set, step)
@@ -73,7 +71,7 @@ def damped_moves(
         return moves, {"held": feasible_set.status}
     tangent = new_tangent(feasible_set, preferences, xi, metric)
     return DampedMoves(
-        reduced, reduce(tangent), _solve(_Solver(lm, tangent, lower, gradient, step)), attempt_feasible(tangent)
+        reduced, reduce(tangent), _solve(_Solver(lm, tangent, gradient, step)), attempt_feasible(tangent)
     ), {}
 
 
@@ -89,15 +87,15 @@ def _factor(solver: _Solver, dual: DualForm | None, damping: float) -> bool:
     """Make the metric that of the damped matrix, without the active weights. Return whether that worked."""
     if dual is None:
         damp(solver.lm, damping)
-        return factor_free(solver.tangent.feasible_set.status, solver.lm.matrices[0], solver.lower)
+        return factor_free(solver.tangent.feasible_set.status, solver.lm.matrix, solver.lm.lower)
     factored = _factor_dual(dual, solver.tangent.feasible_set, damping)
-    shift(dual.system, solver.lower)
+    shift(dual.system, solver.lm.lower)
     return factored
 
 
 @SOLVE.implement
 def _solve(solver: _Solver, iterate: Iterate, reduced: Floats, damping: float, dw: Floats) -> float:
-    lm, tangent, _, gradient, step = solver
+    lm, tangent, gradient, step = solver
     feasible_set, metric, preferences, stale = tangent
     n = len(dw)
     if not _factor(solver, lm.dual, damping):
@@ -110,7 +108,7 @@ def _solve(solver: _Solver, iterate: Iterate, reduced: Floats, damping: float, d
     for i in range(n):
         previous[i] = 0.0 if feasible_set.status[i] == ACTIVE else lm.previous[i]
     clear(step)
-    PROPOSE.call(lm.propose, lm.matrices[1], gradient[:n], previous, step[:n])
+    PROPOSE.call(lm.propose, lm.lower, gradient[:n], previous, step[:n])
     if len(preferences.rates):
         preferred_step(tangent, gradient, norm(step), step)
     project_on_tangent(feasible_set, step)
