@@ -21,12 +21,17 @@ WIDTH = 128 + LANES
 _INT = types.int64
 
 
-def new_rows(*shape: int, dtype: str = "float64") -> Floats:
-    """Uninitialised rows, of shape (*shape, WIDTH), that start on a cache line."""
-    size = WIDTH * math.prod(shape)
+def new_aligned(*shape: int, dtype: str = "float64") -> Floats:
+    """An uninitialised array that starts on a cache line."""
+    size = math.prod(shape)
     memory = np.empty(size + 16, dtype)
     skip = _numbers_to_next_line(memory)
-    return memory[skip : skip + size].reshape(*shape, WIDTH)
+    return memory[skip : skip + size].reshape(shape)
+
+
+def new_rows(*shape: int, dtype: str = "float64") -> Floats:
+    """Uninitialised rows, of shape (*shape, WIDTH)."""
+    return new_aligned(*shape, WIDTH, dtype=dtype)
 
 
 @kernel

@@ -13,6 +13,7 @@ from cln._jit.compiler import inner
 from cln._linalg.cholesky import factor, unwhiten, whiten
 from cln._linalg.preconditioners import PRECONDITIONER
 from cln._linalg.vectors import MATRIX, VECTOR, copy, dot, norm, scale
+from cln._simd.blocks import new_strip
 from cln._typing import Floats
 from cln.methods.constrained_learning.aleco import ALECO
 from cln.methods.feasible import ATTEMPT, DAMPED_CHECKS, REDUCE, SOLVE, DampedMoves
@@ -121,6 +122,7 @@ class DampedMethod(Method):
             diagonal=np.empty(n),
             matrix=matrix,
             lower=lower,
+            strip=new_strip(len(lower)),
             whitened=np.empty(n),
             dw=np.empty(n),
             trial=new_trial(n),
@@ -194,6 +196,7 @@ class Damped(NamedTuple):
     """The damped matrix."""
     lower: Floats
     """Its Cholesky factor; in the dual form, `Woodbury.shifted`."""
+    strip: Floats
     whitened: Floats
     dw: Floats
     trial: Trial
@@ -283,21 +286,21 @@ def _solve(lm: Damped, dual: DualForm | None, iterate: Iterate, damping: float) 
     lower = lm.lower
     if dual is not None:
         fill_system(dual, damping)
-        if not factor(dual.system):
+        if not factor(dual.system, lm.strip):
             return math.nan
         if len(lm.metric):
             shift(dual.system, lower)
             copy(lm.whitened, iterate.gradient)
-            PRECONDITIONER.call(lm.metric, lm.whitened, True)
+            PRECONDITIONER.call(lm.metric, lm.whitened[None], True)
             PROPOSE.call(lm.propose, lower, lm.whitened, lm.previous, lm.dw)
-            PRECONDITIONER.call(lm.metric, lm.dw, False)
+            PRECONDITIONER.call(lm.metric, lm.dw[None], False)
         else:
             solve_dual(dual, iterate.gradient, lm.dw)
     else:
         damp(lm, damping)
         for i in range(len(lower)):
             copy(lower[i, : i + 1], lm.matrix[i])
-        if not factor(lower):
+        if not factor(lower, lm.strip):
             return math.nan
         copy(lm.whitened, iterate.gradient)
         whiten(lower, lm.whitened)

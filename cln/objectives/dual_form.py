@@ -17,7 +17,9 @@ from cln._jit.pointers import Pointer, at
 from cln._linalg.cholesky import unwhiten, whiten
 from cln._linalg.preconditioners import PRECONDITIONER
 from cln._linalg.vectors import axpy, clear, copy, dot, scale
+from cln._simd.blocks import BREADTH, HEIGHT, block_product, new_strip
 from cln._simd.tiles import WIDTH, columns_used, new_rows, row
+from cln._simd.vector import REGISTER, fma, load_narrow, no_unroll, store
 from cln._typing import Floats, Integers
 from cln.networks.layout import DELTAS, FAN_IN, OFFSET, SWEEP, UNITS, block_inputs
 from cln.networks.links import apply_links, back_from_output
@@ -37,8 +39,12 @@ class DualForm(NamedTuple):
     inputs: Floats
     """(inputs of all blocks, patterns)"""
     scaled: Floats
-    input_gram: Floats
-    delta_gram: Floats
+    sums: Floats
+    """(patterns,)"""
+    grams: Floats
+    """A block of the inputs' Gram matrix, and one of the deltas'."""
+    columns: Floats
+    """Some columns of J, as rows."""
     system: Floats
     factors: Floats
     """The diagonal of D^-1/2."""
@@ -57,11 +63,26 @@ def new_dual_form(batch: Batch, weigh: Closure) -> DualForm:
         first_input = first_input + fan_in
     p = batch.n_patterns
     m = batch.n_patterns * len(batch.net.ranges)
-    deltas = np.empty((unit, m))
-    inputs, scaled = np.empty((2, first_input, p))
-    scratch = new_rows(batch.net.n_rows)
-    workspace = np.empty((p, p)), np.empty((m, m)), np.empty((m, m)), np.empty_like(batch.penalty), np.empty(m)
-    return DualForm(batch, weigh, np.array(groups, np.int64), deltas, inputs, scaled, *workspace, scratch)
+    return DualForm(
+        batch,
+        weigh,
+        groups=np.array(groups, np.int64),
+        deltas=_new_padded(unit, m),
+        inputs=np.empty((first_input, p)),
+        scaled=_new_padded(first_input, p),
+        sums=np.empty(p),
+        grams=new_strip(2 * HEIGHT),
+        columns=np.empty((m, m)),
+        system=np.empty((m, m)),
+        factors=np.empty_like(batch.penalty),
+        solution=np.empty(m),
+        scratch=new_rows(batch.net.n_rows),
+    )
+
+
+def _new_padded(height: int, width: int) -> Floats:
+    """A matrix past whose end a block may read."""
+    return np.zeros(height * width + BREADTH)[:-BREADTH].reshape(height, width)
 
 
 @inner
@@ -105,7 +126,7 @@ def fill_factors(
 @inner
 def vjp(dual: DualForm, inputs: Floats, residuals: Floats, out: Floats) -> None:
     """Out = J' residuals. With no residuals, the deltas stand in for them."""
-    folded = dual.input_gram[0]
+    folded = dual.sums
     n_patterns = dual.batch.n_patterns
     for group in dual.groups:
         weight = group[_FIRST_WEIGHT]
@@ -124,7 +145,7 @@ def vjp(dual: DualForm, inputs: Floats, residuals: Floats, out: Floats) -> None:
 @inner
 def jvp(dual: DualForm, step: Floats, out: Floats) -> None:
     """Out = J step."""
-    sums = dual.input_gram[0]
+    sums = dual.sums
     n_patterns = dual.batch.n_patterns
     clear(out)
     for group in dual.groups:
@@ -153,41 +174,72 @@ def linearise(dual: DualForm, weights: Floats, diagonal: Floats) -> None:
     axpy(diagonal, 1.0, dual.batch.penalty)
 
 
+@inner(forceinline=True)
+def _gram_block(matrix: Floats, start: int, stop: int, top: int, left: int, out: Pointer) -> None:
+    """Write the block at (top, left) of the Gram matrix of the columns of matrix[start:stop]."""
+    step = matrix.shape[1]
+    rows = at(matrix, start * step)
+    block_product(at(rows, top), 1, step, at(rows, left), step, stop - start, out, BREADTH, False)
+
+
+@inner(forceinline=True)
+def _add_product(first: Pointer, second: Pointer, height: int, breadth: int, out: Pointer, step: int) -> None:
+    """Add a corner of the entrywise product of two blocks."""
+    whole = breadth - breadth % REGISTER
+    for _ in range(height):
+        for j in range(0, whole, REGISTER):
+            no_unroll()
+            store(out, j, fma(load_narrow(first, j), load_narrow(second, j), load_narrow(out, j)))
+        for j in range(whole, breadth):
+            no_unroll()
+            out[j] += first[j] * second[j]
+        first = at(first, BREADTH)
+        second = at(second, BREADTH)
+        out = at(out, step)
+
+
+@inner(forceinline=True)
+def _add_block(dual: DualForm, group: Integers, top: int, left: int) -> None:
+    """Add a group's part of the system for the patterns from `top` by those from `left`, in each pair of outputs."""
+    m = len(dual.system)
+    n_patterns = dual.batch.n_patterns
+    height = min(HEIGHT, n_patterns - top)
+    breadth = min(BREADTH, n_patterns - left)
+    inputs = at(dual.grams, 0)
+    deltas = at(dual.grams, HEIGHT * BREADTH)
+    _gram_block(dual.scaled, group[_FIRST_INPUT], group[_END_INPUT], top, left, inputs)
+    for a in range(top, m, n_patterns):
+        for b in range(left, a + height, n_patterns):
+            _gram_block(dual.deltas, group[_FIRST_UNIT], group[_END_UNIT], a, b, deltas)
+            _add_product(inputs, deltas, height, breadth, at(dual.system, a * m + b), m)
+
+
 @inner
 def fill_system(dual: DualForm, damping: float) -> None:
     """Write `factors`, and the lower triangle of I + J D^-1 J', for D = damping * I + the ridge."""
     system = dual.system
-    delta_gram = dual.delta_gram
-    input_gram = dual.input_gram
     n_patterns = dual.batch.n_patterns
     for i in range(len(dual.factors)):
         dual.factors[i] = 1.0 / math.sqrt(damping + dual.batch.penalty[i])
-    for a in range(len(system)):
-        clear(system[a, :a])
-        system[a, a] = 1.0
     for group in dual.groups:
         for i in range(group[_FIRST_INPUT], group[_END_INPUT]):
             copy(dual.scaled[i], dual.inputs[i])
             scale(dual.scaled[i], dual.factors[group[_FIRST_WEIGHT] + i - group[_FIRST_INPUT]])
-        gram(dual.scaled[group[_FIRST_INPUT] : group[_END_INPUT]], 1.0, 0.0, input_gram)
-        gram(dual.deltas[group[_FIRST_UNIT] : group[_END_UNIT]], 1.0, 0.0, delta_gram)
-        if len(system) > n_patterns:  # several outputs read the upper triangle too
-            for p in range(n_patterns):
-                for q in range(p):
-                    at(input_gram[q], p)[0] = at(input_gram[p], q)[0]
-        for a in range(len(system)):
-            for start in range(0, a + 1, n_patterns):
-                target = at(system[a], start)
-                deltas = at(delta_gram[a], start)
-                inputs = at(input_gram[a % n_patterns], 0)
-                for p in range(min(n_patterns, a + 1 - start)):
-                    target[p] += deltas[p] * inputs[p]
+    for a in range(len(system)):
+        clear(system[a, : a + HEIGHT + BREADTH])  # as far as the blocks on the diagonal reach
+        system[a, a] = 1.0
+    for top in range(0, n_patterns, HEIGHT):
+        # With several outputs, the lower triangle has every pair of patterns in both orders.
+        stop = n_patterns if len(system) > n_patterns else min(top + HEIGHT, n_patterns)
+        for left in range(0, stop, BREADTH):
+            for group in dual.groups:
+                _add_block(dual, group, top, left)
 
 
 @inner
 def remove_weights(dual: DualForm, marks: Integers, removed: int) -> None:
     """After `fill_system`, take out the weights marked `removed`, as if they were infinitely damped."""
-    columns = dual.delta_gram
+    columns = dual.columns
     count = 0
     n_patterns = dual.batch.n_patterns
     for group in dual.groups:
@@ -258,7 +310,13 @@ def whiten_step(dual: DualForm, shifted: Floats, step: Floats, out: Floats) -> N
 
 
 @PRECONDITIONER.implement
-def woodbury_metric(metric: Woodbury, vector: Floats, is_gradient: bool) -> None:
+def woodbury_metric(metric: Woodbury, rows: Floats, is_gradient: bool) -> None:
+    for k in range(len(rows)):
+        _precondition(metric, rows[k, : len(metric.workspace)], is_gradient)
+
+
+@inner(forceinline=True)
+def _precondition(metric: Woodbury, vector: Floats, is_gradient: bool) -> None:
     dual, shifted, workspace = metric
     for i in range(len(vector)):
         vector[i] *= dual.factors[i] if is_gradient else 1.0

@@ -16,12 +16,15 @@ from cln._simd.matmul import PANEL, gemm_nt
 from cln._simd.tiles import WIDTH, columns_used, copy_rows, new_rows, row
 from cln._simd.vector import LANES, load, no_unroll, store
 from cln._typing import Floats, Integers
-from cln.networks.layout import DELTAS, FAN_IN, FROM_TILE, INPUTS, OFFSET, SWEEP, UNITS, block_inputs
+from cln.networks.layout import DELTAS, FAN_IN, OFFSET, SWEEP, UNITS, block_inputs
 from cln.networks.links import apply_links, back_from_output
 from cln.objectives.gradient import Batch
 from cln.objectives.objective import CURVATURE
-from cln.objectives.pairs import Side, add_pairs, pair_plan, spread_pairs
+from cln.objectives.pairs import Side, add_pairs, count_pairs, is_worth_pairing, spread_pairs
 from cln.objectives.rounded import Rounded, new_rounded, working_weights
+
+# The columns of CurvaturePass.paired: the block, its first row among the kept deltas, and its place in `pair_sums`.
+_BLOCK, _KEPT, _SUMS = range(3)
 
 
 class CurvaturePass(NamedTuple):
@@ -29,9 +32,12 @@ class CurvaturePass(NamedTuple):
     weigh: Closure
     team: Team
     scratch: Floats
-    """(workers, rows, WIDTH): the net's rows, one for each weight, and those for pairs."""
+    """(workers, rows, WIDTH): the net's rows, one for each weight, and the paired blocks' deltas, and pairs."""
+    paired: Integers
+    """A row for each block that uses cln.objectives.pairs."""
+    n_kept: int
+    """The rows of their deltas, for all outputs."""
     pair_sums: Floats
-    """See cln.objectives.pairs; empty if that is not used."""
     rounded: Rounded
 
 
@@ -52,21 +58,25 @@ def jacobian_rows(
 
 
 @inner
-def _add_rows(jacobian: Pointer, start: int, stop: int, shared: int, matrix: Floats, count: int, turn: range) -> None:
-    """Add to rows start to stop of the lower triangle: their first `shared` columns, and those from `start` on."""
+def _add_rows(
+    jacobian: Pointer, rows: range, shared: int, square: bool, matrix: Floats, count: int, turn: range
+) -> None:
+    """Add to some rows of the lower triangle: their first `shared` columns and, if `square`, their own."""
     n = len(matrix)
-    for first in range(start, stop, PANEL):
+    start = rows.start
+    for first in range(start, rows.stop, PANEL):
         if first // PANEL % turn.stop == turn.start:
             panel = row(jacobian, first)
-            height = min(PANEL, stop - first)
+            height = min(PANEL, rows.stop - first)
             gemm_nt(panel, height, jacobian, shared, at(matrix, first * n), n, count)
-            corner = at(matrix, first * n + start)
-            gemm_nt(panel, height, row(jacobian, start), first + height - start, corner, n, count)
+            if square:
+                corner = at(matrix, first * n + start)
+                gemm_nt(panel, height, row(jacobian, start), first + height - start, corner, n, count)
 
 
 @parallel_for
 def _sum_tiles(job: tuple[CurvaturePass, Pointer, Floats], worker: int, workers: int) -> None:
-    (batch, weigh, _, all_scratch, pair_sums, _), weights, matrix = job
+    (batch, weigh, _, all_scratch, paired, n_kept, pair_sums, _), weights, matrix = job
     net = batch.net
     scratch = at(all_scratch[worker], 0)
     turn = range(worker, workers)
@@ -76,15 +86,7 @@ def _sum_tiles(job: tuple[CurvaturePass, Pointer, Floats], worker: int, workers:
     last = len(net.blocks) - 1
     shared = blocks[last, OFFSET]
     fan_in = blocks[last, FAN_IN]
-
-    first_units = blocks[0, UNITS]
-    first_fan_in = blocks[0, FAN_IN]
-    first_deltas = row(jacobian, len(matrix))
-    paired = first_units * first_fan_in if len(pair_sums) else 0
-    panels = share((len(pair_sums) + PANEL - 1) // PANEL, worker, workers)
-    mine = range(panels.start * PANEL, min(panels.stop * PANEL, len(pair_sums)))
-    for pair in mine:
-        clear(pair_sums[pair])
+    kept = row(jacobian, len(matrix))
 
     for index in range(len(batch.tiles)):
         tile = at(batch.tiles[index], 0)
@@ -98,35 +100,55 @@ def _sum_tiles(job: tuple[CurvaturePass, Pointer, Floats], worker: int, workers:
             for block in range(len(blocks)):
                 units = own if block == last else range(blocks[block, UNITS])
                 jacobian_rows(blocks, block, units, tile, scratch, jacobian, count)
-            _add_rows(jacobian, paired, shared, paired, matrix, count, turn)
-            _add_rows(jacobian, shared + own.start * fan_in, shared + own.stop * fan_in, shared, matrix, count, turn)
-            if paired:
-                copy_rows(row(first_deltas, output * first_units), row(scratch, blocks[0, DELTAS]), first_units, count)
-        if paired:
-            many = Side(first_deltas, first_units, n_outputs, first_fan_in)
-            few = Side(tile, first_fan_in, 1, 1)
+            done = 0
+            for k in range(len(paired)):
+                layer = blocks[paired[k, _BLOCK]]
+                start = layer[OFFSET]
+                _add_rows(jacobian, range(done, start), done, True, matrix, count, turn)
+                done = start + layer[UNITS] * layer[FAN_IN]
+                _add_rows(jacobian, range(start, done), start, False, matrix, count, turn)
+                place = row(kept, paired[k, _KEPT] + output * layer[UNITS])
+                copy_rows(place, row(scratch, layer[DELTAS]), layer[UNITS], count)
+            _add_rows(jacobian, range(done, shared), done, True, matrix, count, turn)
+            own_weights = range(shared + own.start * fan_in, shared + own.stop * fan_in)
+            _add_rows(jacobian, own_weights, shared, True, matrix, count, turn)
+        for k in range(len(paired)):
+            layer = blocks[paired[k, _BLOCK]]
+            many = Side(row(kept, paired[k, _KEPT]), layer[UNITS], n_outputs, layer[FAN_IN])
+            few = Side(block_inputs(blocks, paired[k, _BLOCK], tile, scratch), layer[FAN_IN], 1, 1)
             if many.size < few.size:
                 many, few = few, many
-            add_pairs(many, few, row(first_deltas, n_outputs * first_units), pair_sums, count, mine)
+            n_pairs = count_pairs(many.size)
+            panels = share((n_pairs + PANEL - 1) // PANEL, worker, workers)
+            mine = range(panels.start * PANEL, min(panels.stop * PANEL, n_pairs))
+            sums = at(pair_sums, paired[k, _SUMS])
+            add_pairs(many, few, row(kept, n_kept), sums, count, mine)
             if index == len(batch.tiles) - 1:
-                spread_pairs(many, few, pair_sums, matrix, mine)
+                spread_pairs(many, few, sums, at(matrix, layer[OFFSET] * (len(matrix) + 1)), len(matrix), mine)
 
 
 @CURVATURE.implement
 def _curvature_pass(data: CurvaturePass, weights: Floats, matrix: Floats) -> None:
-    paired = data.batch.net.blocks[1, OFFSET] if len(data.pair_sums) else 0  # those rows are written, not added to
-    for i in range(paired, len(matrix)):
+    for i in range(len(matrix)):
         clear(matrix[i, : i + PANEL])
+    clear(data.pair_sums)
     _sum_tiles(data.team, (data, working_weights(data.scratch, weights, data.rounded), matrix))
 
 
 def curvature_of(batch: Batch, weigh: Closure, team: Team, dtype: str) -> Closure:
     """A closure of CURVATURE, for a batch and a `weigh` of this precision."""
     net = batch.net
-    shape = (0, 0)
-    extra_rows = 0
-    if len(net.blocks) > 1 and net.blocks[0, INPUTS] == FROM_TILE:
-        shape, extra_rows = pair_plan(net.blocks[0, UNITS], net.blocks[0, FAN_IN], len(net.ranges))
-    scratch = new_rows(team.size, net.n_rows + len(batch.penalty) + extra_rows, dtype=dtype)
+    n_outputs = len(net.ranges)
+    paired = []
+    n_kept = n_sums = pair_rows = 0
+    for block, (units, fan_in) in enumerate(net.blocks[:-1, [UNITS, FAN_IN]].tolist()):
+        if is_worth_pairing(units, fan_in, n_outputs):
+            paired.append((block, n_kept, n_sums))
+            few, many = sorted(map(count_pairs.py_func, (units, fan_in)))
+            n_kept += n_outputs * units
+            n_sums += few * many
+            pair_rows = max(pair_rows, PANEL + few)
+    scratch = new_rows(team.size, net.n_rows + len(batch.penalty) + n_kept + pair_rows, dtype=dtype)
+    table = np.array(paired, np.int64).reshape(-1, 3)
     rounded = new_rounded(len(batch.penalty), dtype)
-    return _curvature_pass(CurvaturePass(batch, weigh, team, scratch, np.empty(shape), rounded))
+    return _curvature_pass(CurvaturePass(batch, weigh, team, scratch, table, n_kept, np.empty(n_sums), rounded))

@@ -1,4 +1,4 @@
-"""The first layer's corner of the Gauss-Newton matrix, from products of pairs of rows.
+"""A hidden layer's square on the diagonal of the Gauss-Newton matrix, from products of pairs of rows.
 
 Its entry for weights (u, i) and (v, j) is the sum over patterns of (deltas[u] . deltas[v]) * (inputs[i] * inputs[j]),
 where the first dot runs over the outputs. That does not change if u and v swap, or i and j, so it takes half the
@@ -12,7 +12,6 @@ from cln._jit.pointers import Pointer, at
 from cln._simd.matmul import PANEL, gemm_nt
 from cln._simd.tiles import row
 from cln._simd.vector import LANES, fma, load, no_unroll, store
-from cln._typing import Floats
 
 
 class Side(NamedTuple):
@@ -31,13 +30,10 @@ def count_pairs(size: int) -> int:
     return size * (size + 1) // 2
 
 
-def pair_plan(units: int, fan_in: int, n_outputs: int) -> tuple[tuple[int, int], int]:
-    """The shape of the sums, and the rows of scratch. Both are empty where plain J'J is faster."""
-    few, many = sorted((units, fan_in))
-    if few < 2 or few * n_outputs < 4:
-        return (0, 0), 0
-    shape = count_pairs.py_func(many), count_pairs.py_func(few)
-    return shape, n_outputs * units + shape[1] + PANEL
+def is_worth_pairing(units: int, fan_in: int, n_outputs: int) -> bool:
+    """Whether this is faster than plain J'J."""
+    few = min(units, fan_in)
+    return few >= 2 and few * n_outputs >= 4
 
 
 @inner
@@ -56,7 +52,7 @@ def _multiply(side: Side, a: int, b: int, out: Pointer, count: int) -> None:
 
 
 @inner
-def add_pairs(many: Side, few: Side, scratch: Pointer, sums: Floats, count: int, mine: range) -> None:
+def add_pairs(many: Side, few: Side, scratch: Pointer, sums: Pointer, count: int, mine: range) -> None:
     """Add one tile to the rows `mine` of sums[pair of many, pair of few]. They start at a multiple of PANEL."""
     held = row(scratch, PANEL)
     for a in range(few.size):
@@ -69,20 +65,20 @@ def add_pairs(many: Side, few: Side, scratch: Pointer, sums: Floats, count: int,
                 place = pair % PANEL
                 _multiply(many, a, b, row(scratch, place), count)
                 if place == PANEL - 1 or pair == mine.stop - 1:
-                    width = sums.shape[1]
+                    width = count_pairs(few.size)
                     gemm_nt(scratch, place + 1, held, width, at(sums, (pair - place) * width), width, count)
 
 
 @inner
-def spread_pairs(many: Side, few: Side, sums: Floats, matrix: Floats, mine: range) -> None:
-    """Write the rows `mine` of the sums to their places in the lower triangle."""
+def spread_pairs(many: Side, few: Side, sums: Pointer, corner: Pointer, step: int, mine: range) -> None:
+    """Write the rows `mine` of the sums to their places in the lower triangle of the square at `corner`."""
     for a in range(many.size):
         for b in range(a + 1):
             if mine.start <= count_pairs(a) + b < mine.stop:
-                values = at(sums, (count_pairs(a) + b) * sums.shape[1])
+                values = at(sums, (count_pairs(a) + b) * count_pairs(few.size))
                 for c in range(few.size):
                     for d in range(few.size):
                         no_unroll()
                         i = a * many.step + c * few.step
                         j = b * many.step + d * few.step
-                        at(matrix, max(i, j) * len(matrix))[min(i, j)] = values[count_pairs(max(c, d)) + min(c, d)]
+                        corner[max(i, j) * step + min(i, j)] = values[count_pairs(max(c, d)) + min(c, d)]

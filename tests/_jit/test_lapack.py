@@ -18,9 +18,9 @@ def address(module, name):
 if sys.argv[1:]:
     lapack.get_cython_function_address = address
 X = np.random.default_rng(0).uniform(-1, 1, (30, 2))
-for hidden, method in [(3, "lm"), (20, "lm"), (3, "escape")]:
-    print(cln.train(cln.MLP([2, hidden, 1]), X, X[:, 0] * X[:, 1], method, max_epochs=4).loss)
-assert not sys.argv[1:] or linked == {"dpotrf", "dtrsv", "dsyrk", "dsyevr"}, linked
+for hidden, method, constraints in [(20, "lm", [cln.Monotone(0)]), (3, "escape", [])]:
+    print(cln.train(cln.MLP([2, hidden, 1]), X, X[:, 0] * X[:, 1], method, constraints=constraints, max_epochs=4).loss)
+assert not sys.argv[1:] or linked == {"dsyrk", "dsyevr"}, linked
 """
 
 

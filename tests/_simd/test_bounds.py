@@ -144,6 +144,18 @@ def test_training_under_constraints(names):
     assert sum(count_trained(some, method, names.split()) for method in cln.methods.METHODS)
 
 
+@pytest.mark.parametrize("method", ["lm", "lbfgs"])
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_training_under_many_conditions(method, repeats):
+    def work():
+        architecture = cln.MLP([5, 13, 1])
+        X, y, _ = data(architecture, WIDTH)
+        through = cln.Through(np.tile(X[:29], (repeats, 1)), np.tile(y[:29, 0], repeats))
+        return [cln.train(architecture, X, y, method, constraints=[through], max_epochs=3).network.weights]
+
+    assert_stays_in_bounds(work)
+
+
 @pytest.mark.parametrize("method", cln.methods.METHODS)
 def test_training_on_enough_patterns_for_threads(method):
     make = functools.partial(ARCHITECTURES["tanh"], 5, 3)

@@ -237,12 +237,12 @@ def test_momentum_takes_the_same_steps_with_fewer_residuals_than_weights(method,
     """Repeating the patterns at a share of the weight is the same problem, but too large for the dual form."""
     y = Y / Y.sum(axis=1, keepdims=True)
     start = cln.train(architecture, X, y, max_epochs=0).network
-    options = {"method": method, "loss": loss, "ridge": ridge, "max_epochs": 8}
+    options = {"method": method, "loss": loss, "ridge": ridge, "max_epochs": 4}  # then the damping is tiny
     dual = cln.train(start, X, y, **options)
     dense = cln.train(start, np.tile(X, (4, 1)), np.tile(y, (4, 1)), sample_weight=np.full(80, 0.25), **options)
     assert y.size < architecture.n_weights < 4 * y.size
-    assert dual.epochs == 8
-    np.testing.assert_allclose(dual.network.weights, dense.network.weights, atol=1e-7)
+    assert dual.epochs == 4
+    np.testing.assert_allclose(dual.network.weights, dense.network.weights, atol=1e-9)
 
 
 def test_lm_takes_that_step_when_the_outputs_differ_in_scale():

@@ -14,9 +14,10 @@ import numpy as np
 from cln._jit.blas_threads import serial_blas
 from cln._jit.closures import NO_CLOSURE
 from cln._linalg.preconditioners import Dense, dense_metric
+from cln._simd.blocks import new_strip
 from cln._typing import Floats
 from cln.constraints._solver.constraint_set import ConstraintSet
-from cln.constraints._solver.feasible_set import MIN_REGULARIZATION, TOLERANCE
+from cln.constraints._solver.feasible_set import MIN_REGULARIZATION, TOLERANCE, lean
 from cln.constraints._solver.reseeding import with_steep_units
 from cln.constraints._solver.restoration import MET, UNFINISHED, Penalty, restore
 from cln.methods.lbfgs import LBFGS
@@ -154,12 +155,14 @@ class Preparation:
         weights = weights.copy()
         n = len(weights)
         matrices = np.empty((2, 0, 0))
+        strip = new_strip(0)
         metric = curvature = NO_CLOSURE
         if n <= _MAX_DENSE_WEIGHTS:
             matrices = np.empty((2, n, n))
-            metric = dense_metric(Dense(matrices[1]))
+            strip = new_strip(n)
+            metric = dense_metric(Dense(matrices[1], strip))
             curvature = self._objective.curvature
-        arguments = feasible_set, metric, matrices, weights, np.empty_like(feasible_set.workspace)
+        arguments = feasible_set, metric, matrices, strip, weights, np.empty_like(feasible_set.workspace)
         status, regularization = restore(*arguments, 0.0, 0)  # no steps, so that compiling is not counted as training
         affordable_steps = _MAX_WORK / (len(scales) ** 2 * (len(scales) + n))
         excess = math.inf
@@ -179,9 +182,7 @@ class Preparation:
             if steps > affordable_steps and (before - excess) * (max_steps - steps) < excess * _STEPS_PER_METRIC:
                 break  # at this pace the steps would run out
         is_met = status == MET
-        # The basis leans toward the extra coordinates as far as the conditions depend on one another.
-        lean = np.abs(feasible_set.basis[: len(scales), n:]).max() if is_met else math.inf
-        return _Restored(weights, is_met, lean * _MIN_SINGULAR_VALUE < MIN_REGULARIZATION)
+        return _Restored(weights, is_met, is_met and lean(feasible_set) * _MIN_SINGULAR_VALUE < MIN_REGULARIZATION)
 
     def _damp(self, matrix: Floats, damping: float) -> None:
         """Add to a Gauss-Newton matrix's diagonal, in proportion to its mean for each input of each layer."""

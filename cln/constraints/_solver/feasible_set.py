@@ -13,12 +13,13 @@ import numpy as np
 from numba import types
 
 from cln._jit.closures import Closure
-from cln._jit.compiler import inner, linked
+from cln._jit.compiler import inner, kernel, linked
 from cln._linalg.cholesky import factor
 from cln._linalg.preconditioners import PRECONDITIONER
 from cln._linalg.vectors import MATRIX, VECTOR, axpy, clear, copy, dot, norm, normalise, scale
 from cln._typing import Floats, Integers
 from cln.constraints._solver.conditions import CONDITIONS
+from cln.constraints._solver.normal_equations import CORRECT, FACTOR, normal_equations
 from cln.methods.constrained_learning.step_kernels import project_out
 
 TOLERANCE = 1e-8
@@ -46,9 +47,17 @@ class FeasibleSet(NamedTuple):
     status: Integers
     """For each weight: FREE; ACTIVE, kept at zero for an epoch; or BLOCKING, kept there by a row of the basis."""
     basis: Floats
-    """Orthonormal, whitened directions that a step may not take: the conditions', then the blocking weights'."""
+    """Orthonormal, whitened directions that a step may not take: the conditions', then the blocking weights'.
+
+    The conditions' rows need not be orthonormal if `factor` accepts them.
+    """
     rank: Integers
-    """(1,): how many rows of the basis are in use."""
+    """(2,): how many rows of the basis are in use, and how many of the first are factored instead."""
+    is_current: Integers
+    """(1,): whether the basis still serves the current point, which an attempt may spoil."""
+    factor: Closure
+    correct: Closure
+    """Of FACTOR and CORRECT; these two may be empty."""
     regularizers: Floats
     workspace: Floats
     """(4, weights + conditions)"""
@@ -56,7 +65,7 @@ class FeasibleSet(NamedTuple):
 
 _INTEGERS = types.int64[::1]
 FEASIBLE_SET = types.NamedTuple(
-    (MATRIX, _INTEGERS, VECTOR, MATRIX, types.float64[:, :, ::1], _INTEGERS, MATRIX, _INTEGERS, VECTOR, MATRIX),
+    (MATRIX, _INTEGERS, VECTOR, MATRIX, types.float64[:, :, ::1], _INTEGERS, MATRIX, *[_INTEGERS] * 4, VECTOR, MATRIX),
     FeasibleSet,
 )
 
@@ -66,6 +75,7 @@ def new_feasible_set(limits: Floats, conditions: Closure, row_scales: Floats) ->
     n = limits.shape[1]
     n_conditions = len(row_scales)
     n_blocking = min(_MAX_BLOCKING, int(np.isfinite(limits).any(axis=0).sum()))
+    factor, correct = normal_equations(n_conditions, n)
     return FeasibleSet(
         limits,
         conditions,
@@ -74,7 +84,10 @@ def new_feasible_set(limits: Floats, conditions: Closure, row_scales: Floats) ->
         jacobians=np.empty((2, n_conditions, n)),
         status=np.zeros(n, np.int64),
         basis=np.empty((n_conditions + n_blocking, n + n_conditions)),
-        rank=np.zeros(1, np.int64),
+        rank=np.zeros(2, np.int64),
+        is_current=np.zeros(1, np.int64),
+        factor=factor,
+        correct=correct,
         regularizers=np.empty(n_conditions),
         workspace=np.empty((4, n + n_conditions)),
     )
@@ -90,7 +103,7 @@ def evaluate_constraints(feasible_set: FeasibleSet, weights: Floats, slot: int, 
         CONDITIONS.call(feasible_set.conditions, weights, values, jacobian if with_jacobian else jacobian[:0])
     for condition, row_scale in enumerate(feasible_set.row_scales):
         values[condition] *= row_scale
-        if with_jacobian:
+        if with_jacobian and row_scale != 1.0:
             scale(jacobian[condition], row_scale)
         largest = math.inf if math.isnan(values[condition]) else max(largest, abs(values[condition]))
     return largest
@@ -103,13 +116,39 @@ def precondition(feasible_set: FeasibleSet, metric: Closure, gradient: Floats, o
     for i in range(len(gradient)):
         out[i] = 0.0 if feasible_set.status[i] == ACTIVE else gradient[i]
     if len(metric):
-        PRECONDITIONER.call(metric, out[: len(gradient)], True)
+        PRECONDITIONER.call(metric, out[None], True)
 
 
 @linked(types.none(FEASIBLE_SET, VECTOR))
 def project_on_tangent(feasible_set: FeasibleSet, whitened: Floats) -> None:
     """Remove the part of a whitened vector that would change a condition or a blocking weight."""
-    project_out(feasible_set.basis, feasible_set.rank[0], whitened)
+    factored = feasible_set.rank[1]
+    for _ in range(2 if factored else 0):  # twice, to remove the rounding too
+        CORRECT.call(feasible_set.correct, feasible_set.basis[:factored], whitened[:0], whitened)
+    project_out(feasible_set.basis[factored:], feasible_set.rank[0] - factored, whitened)
+
+
+@inner
+def _orthonormalise(feasible_set: FeasibleSet) -> None:
+    """Make the conditions' rows orthonormal, and the whole basis."""
+    feasible_set.rank[1] = 0
+    for condition in range(len(feasible_set.regularizers)):
+        feasible_set.rank[0] = condition
+        project_on_tangent(feasible_set, feasible_set.basis[condition])
+        normalise(feasible_set.basis[condition])
+    feasible_set.rank[0] = len(feasible_set.regularizers)
+
+
+@kernel
+def _orthonormalise_at(feasible_set: FeasibleSet) -> None:
+    _orthonormalise(feasible_set)
+
+
+def lean(feasible_set: FeasibleSet) -> float:
+    """How far the basis leans toward the extra coordinates, which is as far as the conditions depend on one another."""
+    if feasible_set.rank[1]:
+        _orthonormalise_at(feasible_set)
+    return float(np.abs(feasible_set.basis[: len(feasible_set.regularizers), len(feasible_set.status) :]).max())
 
 
 @linked(types.none(FEASIBLE_SET, _INTEGERS, types.int64, types.float64))
@@ -119,16 +158,20 @@ def build_basis(feasible_set: FeasibleSet, metric: Closure, slot: int, regulariz
     for i in range(n):
         if feasible_set.status[i] == BLOCKING:
             feasible_set.status[i] = FREE
-    feasible_set.rank[0] = 0
-    for condition in range(len(feasible_set.regularizers)):
-        direction = feasible_set.basis[condition]
-        precondition(feasible_set, metric, feasible_set.jacobians[slot, condition], direction)
-        direction[n + condition] = feasible_set.regularizers[condition] = max(
-            regularization, MIN_REGULARIZATION * norm(direction), 1e-100
+    rows = feasible_set.basis[: len(feasible_set.regularizers)]
+    for condition in range(len(rows)):
+        precondition(feasible_set, metric[:0], feasible_set.jacobians[slot, condition], rows[condition])
+    if len(metric):
+        PRECONDITIONER.call(metric, rows, True)
+    for condition in range(len(rows)):
+        rows[condition, n + condition] = feasible_set.regularizers[condition] = max(
+            regularization, MIN_REGULARIZATION * norm(rows[condition, :n]), 1e-100
         )
-        project_on_tangent(feasible_set, direction)
-        normalise(direction)
-        feasible_set.rank[0] += 1
+    if len(feasible_set.factor) and FACTOR.call(feasible_set.factor, rows):
+        feasible_set.rank[0] = feasible_set.rank[1] = len(rows)
+    else:
+        _orthonormalise(feasible_set)
+    feasible_set.is_current[0] = slot == 0
 
 
 @inner(forceinline=True)
@@ -144,8 +187,8 @@ def update_active_set(feasible_set: FeasibleSet, weights: Floats, gradient: Floa
         feasible_set.status[i] = ACTIVE if is_blocked(feasible_set.limits, i, weights[i], gradient[i]) else FREE
 
 
-@linked(types.boolean(_INTEGERS, MATRIX, MATRIX))
-def factor_free(status: Integers, matrix: Floats, lower: Floats) -> bool:
+@linked(types.boolean(_INTEGERS, MATRIX, MATRIX, MATRIX))
+def factor_free(status: Integers, matrix: Floats, lower: Floats, strip: Floats) -> bool:
     """Factor the matrix with the active weights uncoupled from the rest. Return whether that worked."""
     for i in range(len(matrix)):
         if status[i] == ACTIVE:
@@ -154,7 +197,7 @@ def factor_free(status: Integers, matrix: Floats, lower: Floats) -> bool:
             for j in range(i):
                 lower[i, j] = 0.0 if status[j] == ACTIVE else matrix[i, j]
         lower[i, i] = matrix[i, i]
-    return factor(lower)
+    return factor(lower, strip)
 
 
 @linked(types.none(FEASIBLE_SET, _INTEGERS, VECTOR, VECTOR, VECTOR))
@@ -224,7 +267,7 @@ def active_set_step(feasible_set: FeasibleSet, metric: Closure, weights: Floats,
     while True:
         copy(goal, whitened)
         if len(metric):
-            PRECONDITIONER.call(metric, goal, False)
+            PRECONDITIONER.call(metric, goal[None], False)
         crossing, share = _first_crossing(feasible_set, weights, dw, goal)
         if crossing < 0:
             copy(dw, goal)
@@ -245,6 +288,7 @@ def active_set_step(feasible_set: FeasibleSet, metric: Closure, weights: Floats,
             return
         axpy(whitened, (dw[crossing] - goal[crossing]) / length, direction)
         feasible_set.status[crossing] = BLOCKING
+        feasible_set.is_current[0] = False
         feasible_set.rank[0] += 1
 
 
@@ -256,7 +300,10 @@ def newton_step(feasible_set: FeasibleSet, slot: int, whitened: Floats) -> None:
     for condition in range(len(demands)):
         demands[condition] = -feasible_set.values[slot, condition] / feasible_set.regularizers[condition]
     clear(whitened)
-    for k in range(feasible_set.rank[0]):  # the basis's extra columns record how it was made from the gradients
+    factored = feasible_set.rank[1]
+    if factored:
+        CORRECT.call(feasible_set.correct, feasible_set.basis[:factored], feasible_set.values[slot], whitened)
+    for k in range(factored, feasible_set.rank[0]):  # the extra columns record how these were made from the gradients
         axpy(whitened, dot(demands, feasible_set.basis[k, n:]), feasible_set.basis[k])
 
 

@@ -50,6 +50,7 @@ class _Solver(NamedTuple):
 class _Signs(NamedTuple):
     dual: DualForm
     feasible_set: FeasibleSet
+    strip: Floats
     product: Floats
 
 
@@ -59,14 +60,14 @@ def damped_moves(
     """See `Feasible.damped_moves`."""
     reduced, gradient, step = np.empty((3, feasible_set.workspace.shape[1]))
     if lm.dual is None:
-        metric = dense_metric(Dense(lm.lower))
+        metric = dense_metric(Dense(lm.lower, lm.strip))
     elif len(lm.metric):
         metric = lm.metric
     elif len(feasible_set.row_scales) or preferences.owners:
         metric = woodbury_metric(Woodbury(lm.dual, lm.lower, np.empty(len(weights))))
     else:
         feasible_set.status[(weights == feasible_set.limits).any(axis=0)] = ACTIVE
-        signs = _Signs(lm.dual, feasible_set, step)
+        signs = _Signs(lm.dual, feasible_set, lm.strip, step)
         moves = DampedMoves(reduced, _reduce_signs(signs), _solve_signs(signs), _attempt_unchanged(0))
         return moves, {"held": feasible_set.status}
     tangent = new_tangent(feasible_set, preferences, xi, metric)
@@ -76,10 +77,10 @@ def damped_moves(
 
 
 @inner
-def _factor_dual(dual: DualForm, feasible_set: FeasibleSet, damping: float) -> bool:
+def _factor_dual(dual: DualForm, feasible_set: FeasibleSet, damping: float, strip: Floats) -> bool:
     fill_system(dual, damping)
     remove_weights(dual, feasible_set.status, ACTIVE)
-    return factor(dual.system)
+    return factor(dual.system, strip)
 
 
 @inner(forceinline=True)
@@ -87,8 +88,8 @@ def _factor(solver: _Solver, dual: DualForm | None, damping: float) -> bool:
     """Make the metric that of the damped matrix, without the active weights. Return whether that worked."""
     if dual is None:
         damp(solver.lm, damping)
-        return factor_free(solver.tangent.feasible_set.status, solver.lm.matrix, solver.lm.lower)
-    factored = _factor_dual(dual, solver.tangent.feasible_set, damping)
+        return factor_free(solver.tangent.feasible_set.status, solver.lm.matrix, solver.lm.lower, solver.lm.strip)
+    factored = _factor_dual(dual, solver.tangent.feasible_set, damping, solver.lm.strip)
     shift(dual.system, solver.lm.lower)
     return factored
 
@@ -96,12 +97,11 @@ def _factor(solver: _Solver, dual: DualForm | None, damping: float) -> bool:
 @SOLVE.implement
 def _solve(solver: _Solver, iterate: Iterate, reduced: Floats, damping: float, dw: Floats) -> float:
     lm, tangent, gradient, step = solver
-    feasible_set, metric, preferences, stale = tangent
+    feasible_set, metric, preferences = tangent
     n = len(dw)
     if not _factor(solver, lm.dual, damping):
         return math.nan
     build_basis(feasible_set, metric, 0, 0.0)
-    stale[0] = False
     precondition(feasible_set, metric, reduced[:n], gradient)
     project_on_tangent(feasible_set, gradient)
     previous = lm.whitened
@@ -116,6 +116,7 @@ def _solve(solver: _Solver, iterate: Iterate, reduced: Floats, damping: float, d
     if math.isnan(unclipped) or is_negligible(unclipped, iterate):
         return 0.0
     active_set_step(feasible_set, metric, iterate.weights, step, dw)
+    feasible_set.is_current[0] = True  # the attempt is to keep the weights that this step stopped
     return -dot(dw, reduced) or math.nan
 
 
@@ -136,10 +137,10 @@ def _solve_signs(signs: _Signs, iterate: Iterate, reduced: Floats, damping: floa
 
     The weights that were clipped then become active, and those that would rather not go to zero become free.
     """
-    dual, feasible_set, product = signs
+    dual, feasible_set, strip, product = signs
     weights = iterate.weights
     gradient = iterate.gradient
-    if not _factor_dual(dual, feasible_set, damping):
+    if not _factor_dual(dual, feasible_set, damping, strip):
         return math.nan
     for i in range(len(dw)):
         dw[i] = weights[i] if feasible_set.status[i] == ACTIVE else gradient[i] * dual.factors[i] * dual.factors[i]

@@ -44,8 +44,6 @@ class Tangent(NamedTuple):
     metric: Closure
     """Of PRECONDITIONER; empty for the Euclidean one."""
     preferences: Preferences
-    stale: Floats
-    """(1,): whether an attempt has used up the basis of the current point."""
 
 
 def new_tangent(feasible_set: FeasibleSet, functions: Conditions, xi: float, metric: Closure = NO_CLOSURE) -> Tangent:
@@ -59,7 +57,7 @@ def new_tangent(feasible_set: FeasibleSet, functions: Conditions, xi: float, met
         whitened=np.empty((count, width)),
         workspace=new_step_workspace(width),
     )
-    return Tangent(feasible_set, metric, preferences, np.zeros(1))
+    return Tangent(feasible_set, metric, preferences)
 
 
 def tangent_moves(tangent: Tangent) -> TangentMoves:
@@ -75,7 +73,6 @@ def tangent_moves(tangent: Tangent) -> TangentMoves:
 @REDUCE.implement
 def reduce(tangent: Tangent, iterate: Iterate, out: Floats) -> bool:
     reduce_gradient(tangent.feasible_set, tangent.metric[:0], iterate.weights, iterate.gradient, out)  # no metric
-    tangent.stale[0] = False
     preferences = tangent.preferences
     if len(preferences.rates):
         CONDITIONS.call(preferences.conditions, iterate.weights, preferences.rates, preferences.jacobian)
@@ -88,9 +85,8 @@ def reduce(tangent: Tangent, iterate: Iterate, out: Floats) -> bool:
 
 @inner
 def _renew_basis(tangent: Tangent) -> None:
-    if tangent.stale[0]:
+    if not tangent.feasible_set.is_current[0]:
         build_basis(tangent.feasible_set, tangent.metric, 0, 0.0)
-        tangent.stale[0] = False
 
 
 @PROJECT.implement
@@ -103,7 +99,6 @@ def _project(tangent: Tangent, vector: Floats) -> None:
 @ATTEMPT.implement
 def attempt_feasible(tangent: Tangent, trial: Trial, iterate: Iterate, dw: Floats) -> float:
     _renew_basis(tangent)
-    tangent.stale[0] = True
     copy(trial.weights, iterate.weights)
     move(tangent.feasible_set, trial.weights, dw)
     if not retract(tangent.feasible_set, tangent.metric, trial.weights):
@@ -115,7 +110,7 @@ def attempt_feasible(tangent: Tangent, trial: Trial, iterate: Iterate, dw: Float
 @inner
 def preferred_step(tangent: Tangent, gradient: Floats, length: float, whitened: Floats) -> None:
     """Case 2 along the feasible set: write the whitened step, given a whitened gradient along it."""
-    feasible_set, metric, preferences, _ = tangent
+    feasible_set, metric, preferences = tangent
     for k in range(len(preferences.rates)):
         precondition(feasible_set, metric, preferences.jacobian[k], preferences.whitened[k])
         project_on_tangent(feasible_set, preferences.whitened[k])

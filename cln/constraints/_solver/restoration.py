@@ -59,6 +59,7 @@ def restore(
     feasible_set: FeasibleSet,
     metric: Closure,
     matrices: Floats,
+    strip: Floats,
     weights: Floats,
     vectors: Floats,
     regularization: float,
@@ -78,7 +79,7 @@ def restore(
         for condition in range(len(values)):
             axpy(trial, values[condition], feasible_set.jacobians[0, condition])
         update_active_set(feasible_set, weights, trial)
-        if len(metric) and not factor_free(feasible_set.status, matrices[0], matrices[1]):
+        if len(metric) and not factor_free(feasible_set.status, matrices[0], matrices[1], strip):
             return STALLED, regularization
         build_basis(feasible_set, metric, 0, 0.0)
         least = norm(feasible_set.regularizers)

@@ -33,6 +33,7 @@ class Projection(NamedTuple):
     """(fan-in, fan-in)"""
     slopes: Floats
     """(outputs, fan-in)"""
+    strip: Floats
 
 
 @PROJECT.implement
@@ -67,7 +68,7 @@ def solve_outputs(data: Projection, weights: Floats) -> None:
     jitter = _JITTER * normal[0, 0]
     for i in range(1, fan_in):
         normal[i, i] += jitter
-    if factor(normal):
+    if factor(normal, data.strip):
         for output in range(len(slopes)):
             whiten(normal, slopes[output])
             unwhiten(normal, slopes[output])

@@ -9,6 +9,7 @@ import numpy as np
 
 from cln._jit.closures import NO_CLOSURE, Closure
 from cln._linalg.vectors import divide, multiply
+from cln._simd.blocks import new_strip
 from cln._simd.tiles import new_rows
 from cln._typing import Floats
 from cln.methods.evolution.genes import Ranges
@@ -46,7 +47,8 @@ class Refinement:
         if solves_outputs:
             fan_in = outputs.shape[1]
             scratch = new_rows(batch.net.n_rows + fan_in)
-            project = solve_outputs(Projection(batch, scratch, np.empty((fan_in, fan_in)), np.empty(outputs.shape)))
+            workspace = np.empty((fan_in, fan_in)), np.empty(outputs.shape), new_strip(fan_in)
+            project = solve_outputs(Projection(batch, scratch, *workspace))
         scaled = _Scaled(objective.evaluate, objective.curvature, project, self.scales, np.empty_like(self.scales))
         self.evaluate = _evaluate(scaled)
         self.curvature = _curvature(scaled)
