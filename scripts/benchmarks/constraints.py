@@ -1,7 +1,7 @@
 """Exact points and slopes beside SLSQP and Cooper, and the time that Monotone adds."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ MLP = cln.MLP([2, 20, 1])
 PENALTY = 30.0
 COOPER_STEPS = 5000
 SEEDS = range(100, 105)
+MANY_POINTS = [([5, 97, 1], 199), ([3, 60, 1], 61)]
 KINDS = ("`Through`", "`Slope`", "`Through`, from a free fit")
 
 
@@ -158,23 +159,28 @@ def _points_table() -> str:
     return table(["conditions", "solver", "seconds", "lead over SLSQP", "loss over SLSQP's", "violation"], rows)
 
 
-def _many_points_table() -> str:
+def _many_points_rows(layers: list[int], count: int) -> Iterator[list[object]]:
     rng = np.random.default_rng(7)
-    mlp = cln.MLP([5, 97, 1])
-    rows = []
-    inputs = rng.uniform(-1, 1, (5202, 5))
-    values = np.sin(inputs @ np.arange(1.0, 6.0) / 3)
-    X = inputs[199:]
-    y = values[199:] + 0.1 * rng.standard_normal(5003)
-    points = inputs[:199]
-    slopes = np.cos(points @ np.arange(1.0, 6.0) / 3) / 3
-    for name, known in ("`Through`", cln.Through(points, values[:199])), ("`Slope`", cln.Slope(points, 0, slopes)):
+    mlp = cln.MLP(layers)
+    inputs = rng.uniform(-1, 1, (count + 5003, layers[0]))
+    angles = inputs @ np.arange(1.0, layers[0] + 1.0) / 3
+    values = np.sin(angles)
+    X = inputs[count:]
+    y = values[count:] + 0.1 * rng.standard_normal(5003)
+    points = inputs[:count]
+    slopes = np.cos(angles[:count]) / 3
+    for name, known in ("`Through`", cln.Through(points, values[:count])), ("`Slope`", cln.Slope(points, 0, slopes)):
         for method, epochs in ("lm", 30), ("lbfgs", 200):
             free = partial(cln.train, mlp, X, y, method, ridge=0.01, max_epochs=epochs, n_jobs=1)
             run = free(constraints=[known])
             seconds = best_seconds(partial(free, constraints=[known]), 1), best_seconds(free, 1)
-            rows.append([name, f"`{method}`", run.epochs, *seconds, f"{run.constraints[0].violation:.0e}"])
-    return table(["conditions", "method", "epochs", "seconds", "free fit", "violation"], rows)
+            case = "-".join(map(str, layers)), f"{count} {name}", f"`{method}`"
+            yield [*case, run.epochs, *seconds, f"{run.constraints[0].violation:.0e}"]
+
+
+def _many_points_table() -> str:
+    rows = [row for layers, count in MANY_POINTS for row in _many_points_rows(layers, count)]
+    return table(["net", "conditions", "method", "epochs", "seconds", "free fit", "violation"], rows)
 
 
 def _monotone_table() -> str:
@@ -211,8 +217,8 @@ in brackets.
 
 {_points_table()}
 
-Ten times the size: 199 conditions on 5-97-1 with 5,003 patterns, beside a free fit allowed as many epochs, which is the
-limit.
+Many conditions, with 5,003 patterns, beside a free fit allowed as many epochs, which is the limit. With three inputs
+the conditions are nearly dependent.
 
 {_many_points_table()}
 

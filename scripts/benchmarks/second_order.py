@@ -13,6 +13,7 @@ from scripts.benchmarks._timing import best_seconds, one_core
 from scripts.pages import public_data, table
 
 STEPS = 10
+ESTIMATOR_NETS = [([8, 12, 12, 1], 120), ([8, 12, 12, 1], 800), ([8, 16, 16, 1], 6000)]
 UNTUNED_NETS = [([5, 13, 11, 7, 1], 2003), ([6, 17, 9], 701), ([21, 101, 1], 157), ([4, 9, 1], 50_021)]
 
 _MEMORY = """
@@ -73,9 +74,9 @@ def _row(layers: list[int], X: np.ndarray, y: np.ndarray) -> list[object]:
 def measure() -> str:
     data = read_table(public_data("tables/Concrete_Data.csv")).to_numpy(float)
     data = (data - data.mean(axis=0)) / data.std(axis=0)
-    rows = [_row([8, hidden, 1], data[:, :8], data[:, 8:]) for hidden in (10, 50)]
+    rows = [_row([8, hidden, 1], data[:, :8], data[:, 8:]) for hidden in (10, 27, 50)]
     rng = np.random.default_rng(0)
-    for layers, n in UNTUNED_NETS:
+    for layers, n in ESTIMATOR_NETS + UNTUNED_NETS:
         X = rng.normal(size=(n, layers[0]))
         rows.append(_row(layers, X, np.sin(X @ rng.normal(size=(layers[0], layers[-1])))))
     memory = float(subprocess.run([sys.executable, "-c", _MEMORY], capture_output=True, check=True).stdout)
@@ -84,10 +85,9 @@ def measure() -> str:
     return f"""
 ## A Levenberg-Marquardt step
 
-Milliseconds a step, over {STEPS} steps from the same weights, in float64 on one core. The first two rows are the
+Milliseconds a step, over {STEPS} steps from the same weights, in float64 on one core. The first three rows are the
 standardised concrete data, and the rest are generated. The peer uses the faster of its Cholesky and LU solvers.
-`lmam` and `olmam` have no peer. They always factor the matrix of weights by weights, which `lm` avoids with few
-patterns: use `lm` there.
+`lmam` and `olmam` have no peer. With fewer patterns than weights, all three solve a system the size of the patterns.
 
 {table(header, rows)}
 

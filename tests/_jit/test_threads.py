@@ -12,7 +12,9 @@ pytestmark = pytest.mark.skipif(numba.config.NUMBA_NUM_THREADS < 2, reason="need
 
 
 @pytest.mark.parametrize("method", ["aleco", "lm", "lbfgs"])
-@pytest.mark.parametrize("architecture", [cln.MLP([7, 21, 3]), cln.RBF(7, 15, 3)], ids=["MLP", "RBF"])
+@pytest.mark.parametrize(
+    "architecture", [cln.MLP([7, 21, 3]), cln.MLP([7, 9, 1, 5, 6, 3]), cln.RBF(7, 15, 3)], ids=["MLP", "deep", "RBF"]
+)
 def test_threads_do_not_change_a_bit(method, architecture):
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(9001, 7)), rng.normal(size=(9001, 3))
