@@ -182,7 +182,8 @@ class Preparation:
             if steps > affordable_steps and (before - excess) * (max_steps - steps) < excess * _STEPS_PER_METRIC:
                 break  # at this pace the steps would run out
         is_met = status == MET
-        return _Restored(weights, is_met, is_met and lean(feasible_set) * _MIN_SINGULAR_VALUE < MIN_REGULARIZATION)
+        is_well_conditioned = is_met and lean(feasible_set, metric) * _MIN_SINGULAR_VALUE < MIN_REGULARIZATION
+        return _Restored(weights, is_met, is_well_conditioned)
 
     def _damp(self, matrix: Floats, damping: float) -> None:
         """Add to a Gauss-Newton matrix's diagonal, in proportion to its mean for each input of each layer."""

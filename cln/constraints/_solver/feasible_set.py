@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import types
 
-from cln._jit.closures import Closure
+from cln._jit.closures import NO_CLOSURE, Closure
 from cln._jit.compiler import inner, kernel, linked
 from cln._linalg.cholesky import factor
 from cln._linalg.preconditioners import PRECONDITIONER
@@ -128,29 +128,6 @@ def project_on_tangent(feasible_set: FeasibleSet, whitened: Floats) -> None:
     project_out(feasible_set.basis[factored:], feasible_set.rank[0] - factored, whitened)
 
 
-@inner
-def _orthonormalise(feasible_set: FeasibleSet) -> None:
-    """Make the conditions' rows orthonormal, and the whole basis."""
-    feasible_set.rank[1] = 0
-    for condition in range(len(feasible_set.regularizers)):
-        feasible_set.rank[0] = condition
-        project_on_tangent(feasible_set, feasible_set.basis[condition])
-        normalise(feasible_set.basis[condition])
-    feasible_set.rank[0] = len(feasible_set.regularizers)
-
-
-@kernel
-def _orthonormalise_at(feasible_set: FeasibleSet) -> None:
-    _orthonormalise(feasible_set)
-
-
-def lean(feasible_set: FeasibleSet) -> float:
-    """How far the basis leans toward the extra coordinates, which is as far as the conditions depend on one another."""
-    if feasible_set.rank[1]:
-        _orthonormalise_at(feasible_set)
-    return float(np.abs(feasible_set.basis[: len(feasible_set.regularizers), len(feasible_set.status) :]).max())
-
-
 @linked(types.none(FEASIBLE_SET, _INTEGERS, types.int64, types.float64))
 def build_basis(feasible_set: FeasibleSet, metric: Closure, slot: int, regularization: float) -> None:
     """Start the basis afresh from a slot of the Jacobians."""
@@ -167,11 +144,25 @@ def build_basis(feasible_set: FeasibleSet, metric: Closure, slot: int, regulariz
         rows[condition, n + condition] = feasible_set.regularizers[condition] = max(
             regularization, MIN_REGULARIZATION * norm(rows[condition, :n]), 1e-100
         )
-    if len(feasible_set.factor) and FACTOR.call(feasible_set.factor, rows):
-        feasible_set.rank[0] = feasible_set.rank[1] = len(rows)
-    else:
-        _orthonormalise(feasible_set)
+    factored = len(rows) if len(feasible_set.factor) and FACTOR.call(feasible_set.factor, rows) else 0
+    for condition in range(factored, len(rows)):
+        project_out(rows, condition, rows[condition])
+        normalise(rows[condition])
+    feasible_set.rank[0] = len(rows)
+    feasible_set.rank[1] = factored
     feasible_set.is_current[0] = slot == 0
+
+
+@kernel
+def _build_basis_at(feasible_set: FeasibleSet, metric: Closure) -> None:
+    build_basis(feasible_set, metric, 0, 0.0)
+
+
+def lean(feasible_set: FeasibleSet, metric: Closure) -> float:
+    """How far the basis leans toward the extra coordinates, which is as far as the conditions depend on one another."""
+    if feasible_set.rank[1]:  # only an orthonormal basis shows it
+        _build_basis_at(feasible_set._replace(factor=NO_CLOSURE), metric)
+    return float(np.abs(feasible_set.basis[: len(feasible_set.regularizers), len(feasible_set.status) :]).max())
 
 
 @inner(forceinline=True)
