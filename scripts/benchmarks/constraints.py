@@ -217,8 +217,7 @@ in brackets.
 
 {_points_table()}
 
-Many conditions, with 5,003 patterns, beside a free fit allowed as many epochs, which is the limit. With three inputs
-the conditions are nearly dependent.
+Many conditions, with 5,003 patterns, beside a free fit allowed as many epochs, which is the limit.
 
 {_many_points_table()}
 
