@@ -42,8 +42,6 @@ from cln.objectives.dual_form import (
 class _Solver(NamedTuple):
     lm: Damped
     tangent: Tangent
-    lower: Floats
-    """The factor that the metric reads."""
     gradient: Floats
     step: Floats
     """These two are whitened."""
@@ -52,6 +50,7 @@ class _Solver(NamedTuple):
 class _Signs(NamedTuple):
     dual: DualForm
     feasible_set: FeasibleSet
+    strip: Floats
     product: Floats
 
 
@@ -61,27 +60,27 @@ def damped_moves(
     """See `Feasible.damped_moves`."""
     reduced, gradient, step = np.empty((3, feasible_set.workspace.shape[1]))
     if lm.dual is None:
-        lower = lm.matrices[1]
-        metric = dense_metric(Dense(lower))
+        metric = dense_metric(Dense(lm.lower, lm.strip))
+    elif len(lm.metric):
+        metric = lm.metric
     elif len(feasible_set.row_scales) or preferences.owners:
-        lower = np.empty_like(lm.dual.system)
-        metric = woodbury_metric(Woodbury(lm.dual, lower, np.empty(len(weights))))
+        metric = woodbury_metric(Woodbury(lm.dual, lm.lower, np.empty(len(weights))))
     else:
         feasible_set.status[(weights == feasible_set.limits).any(axis=0)] = ACTIVE
-        signs = _Signs(lm.dual, feasible_set, step)
+        signs = _Signs(lm.dual, feasible_set, lm.strip, step)
         moves = DampedMoves(reduced, _reduce_signs(signs), _solve_signs(signs), _attempt_unchanged(0))
         return moves, {"held": feasible_set.status}
     tangent = new_tangent(feasible_set, preferences, xi, metric)
     return DampedMoves(
-        reduced, reduce(tangent), _solve(_Solver(lm, tangent, lower, gradient, step)), attempt_feasible(tangent)
+        reduced, reduce(tangent), _solve(_Solver(lm, tangent, gradient, step)), attempt_feasible(tangent)
     ), {}
 
 
 @inner
-def _factor_dual(dual: DualForm, feasible_set: FeasibleSet, damping: float) -> bool:
+def _factor_dual(dual: DualForm, feasible_set: FeasibleSet, damping: float, strip: Floats) -> bool:
     fill_system(dual, damping)
     remove_weights(dual, feasible_set.status, ACTIVE)
-    return factor(dual.system)
+    return factor(dual.system, strip)
 
 
 @inner(forceinline=True)
@@ -89,28 +88,27 @@ def _factor(solver: _Solver, dual: DualForm | None, damping: float) -> bool:
     """Make the metric that of the damped matrix, without the active weights. Return whether that worked."""
     if dual is None:
         damp(solver.lm, damping)
-        return factor_free(solver.tangent.feasible_set.status, solver.lm.matrices[0], solver.lower)
-    factored = _factor_dual(dual, solver.tangent.feasible_set, damping)
-    shift(dual.system, solver.lower)
+        return factor_free(solver.tangent.feasible_set.status, solver.lm.matrix, solver.lm.lower, solver.lm.strip)
+    factored = _factor_dual(dual, solver.tangent.feasible_set, damping, solver.lm.strip)
+    shift(dual.system, solver.lm.lower)
     return factored
 
 
 @SOLVE.implement
 def _solve(solver: _Solver, iterate: Iterate, reduced: Floats, damping: float, dw: Floats) -> float:
-    lm, tangent, _, gradient, step = solver
-    feasible_set, metric, preferences, stale = tangent
+    lm, tangent, gradient, step = solver
+    feasible_set, metric, preferences = tangent
     n = len(dw)
     if not _factor(solver, lm.dual, damping):
         return math.nan
     build_basis(feasible_set, metric, 0, 0.0)
-    stale[0] = False
     precondition(feasible_set, metric, reduced[:n], gradient)
     project_on_tangent(feasible_set, gradient)
     previous = lm.whitened
     for i in range(n):
         previous[i] = 0.0 if feasible_set.status[i] == ACTIVE else lm.previous[i]
     clear(step)
-    PROPOSE.call(lm.propose, lm.matrices[1], gradient[:n], previous, step[:n])
+    PROPOSE.call(lm.propose, lm.lower, gradient[:n], previous, step[:n])
     if len(preferences.rates):
         preferred_step(tangent, gradient, norm(step), step)
     project_on_tangent(feasible_set, step)
@@ -118,6 +116,7 @@ def _solve(solver: _Solver, iterate: Iterate, reduced: Floats, damping: float, d
     if math.isnan(unclipped) or is_negligible(unclipped, iterate):
         return 0.0
     active_set_step(feasible_set, metric, iterate.weights, step, dw)
+    feasible_set.is_current[0] = True  # the attempt is to keep the weights that this step stopped
     return -dot(dw, reduced) or math.nan
 
 
@@ -138,10 +137,10 @@ def _solve_signs(signs: _Signs, iterate: Iterate, reduced: Floats, damping: floa
 
     The weights that were clipped then become active, and those that would rather not go to zero become free.
     """
-    dual, feasible_set, product = signs
+    dual, feasible_set, strip, product = signs
     weights = iterate.weights
     gradient = iterate.gradient
-    if not _factor_dual(dual, feasible_set, damping):
+    if not _factor_dual(dual, feasible_set, damping, strip):
         return math.nan
     for i in range(len(dw)):
         dw[i] = weights[i] if feasible_set.status[i] == ACTIVE else gradient[i] * dual.factors[i] * dual.factors[i]
