@@ -49,6 +49,8 @@ def _workloads() -> dict[str, Callable[[], object]]:
     def method(name: str) -> None:
         for architecture in (mlp,) if name == "escape" else (mlp, rbf):
             train(architecture, method=name)
+        if name == "lmam":
+            train(cln.MLP([2, 20, 1]), method=name)  # more weights than patterns
 
     def activations() -> None:
         for name, activation in ACTIVATIONS.items():
@@ -83,6 +85,7 @@ def _workloads() -> dict[str, Callable[[], object]]:
         for count in (1, 2):
             train(cln.MLP([2, 20, 1]), constraints=limits[:count])  # more weights than patterns
         train(mlp, constraints=[cln.Through(X[:10] * [1, 0], X[12:22, 0])])  # too hard to meet directly
+        train(cln.MLP([2, 20, 1]), constraints=[cln.Through(X, y)])  # enough for the normal equations
 
     def estimators() -> None:
         for model in (cln.Regressor(max_epochs=10), cln.Regressor(3, target_transform="log", max_epochs=10)):

@@ -118,7 +118,7 @@ def test_the_score_is_that_of_the_given_method():
     X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
     y = np.sin(4 * X[:, 0]) * X[:, 1]
     model = cln.Regressor(4, method="rprop", max_epochs=40, random_state=0).fit(X[:100], y[:100])
-    assert model.held_out_["rmse"] == pytest.approx(rmse(model.predict(X[100:]), y[100:]), rel=0.5)
+    assert 0.8 < model.held_out_["rmse"] / rmse(model.predict(X[100:]), y[100:]) < 2.0
 
 
 def test_a_large_table_is_fitted_alike_on_any_threads():
