@@ -17,12 +17,14 @@ from scripts.benchmarks._simulators import FURTHER, SIMULATORS, STANDARD
 from scripts.benchmarks._timing import one_core
 from scripts.pages import table
 
-SEEDS = range(1000, 1010)  # the defaults were chosen on seeds under 100
+SEEDS = range(2000, 2010)  # the defaults were chosen on lower ones
 RESTARTS = 3
 
 
-def gaussian_process(n_inputs: int, restarts: int) -> object:
-    kernel = ConstantKernel(1.0, (1e-3, 1e6)) * RBF(np.ones(n_inputs), (1e-2, 1e5)) + WhiteKernel(1e-3, (1e-11, 1.0))
+def gaussian_process(n_inputs: int, restarts: int, length: float = 1.0) -> object:
+    kernel = ConstantKernel(1.0, (1e-3, 1e6)) * RBF(np.full(n_inputs, length), (1e-2, 1e5)) + WhiteKernel(
+        1e-3, (1e-11, 1.0)
+    )
     process = GaussianProcessRegressor(kernel, normalize_y=True, n_restarts_optimizer=restarts, random_state=0)
     return make_pipeline(StandardScaler(), process)
 
@@ -36,7 +38,11 @@ def _trial(name: str, runs: int, seed: int) -> tuple[list[float], Counter]:
     X, y = SIMULATORS[name].design(runs, seed)
     model = cln.Regressor(random_state=seed, n_jobs=1).fit(X, y)
     plain = cln.Regressor(random_state=seed, n_jobs=1, target_transform=None).fit(X, y)
-    errors = [_error(each, name) for each in (model, plain, gaussian_process(X.shape[1], RESTARTS).fit(X, y))]
+    processes = [
+        gaussian_process(X.shape[1], RESTARTS * (length == 1.0), length).fit(X, y) for length in (1.0, 3.0, 10.0, 30.0)
+    ]
+    process = max(processes, key=lambda each: each[-1].log_marginal_likelihood_value_)
+    errors = [_error(each, name) for each in (model, plain, process)]
     new, truth = SIMULATORS[name].design(2000, 0)
     low, high = model.predict_interval(new)
     chosen = Counter(dict(zip(model.search_["model"], model.search_["networks"].tolist(), strict=True)))
@@ -114,14 +120,15 @@ def measure() -> str:
 ## Surrogates
 
 Test RMSE over the target's standard deviation, as a mean of {len(SEEDS)} Latin hypercubes. The Gaussian process is
-scikit-learn's, on standardised data: a constant times an RBF kernel with a length for each input, plus noise, with
-{RESTARTS} restarts. "With no logarithms" is the ratio for `target_transform=None`: most of these functions are near
+scikit-learn's, on standardised data: a constant times an RBF kernel with a length for each input, plus noise; the
+likeliest of four starting lengths and {RESTARTS} random restarts.
+"With no logarithms" is the ratio for `target_transform=None`: most of these functions are near
 power laws, and a process would gain from logarithms too. Means of ratios are geometric. The defaults were chosen on
 other designs of the same functions.
 
 {table(header, accuracy)}
 
-Seconds for a fit on one core, and its error as above. Here the process has no restarts.
+Seconds for a fit on one core, and its error as above. Here the process has one start.
 
 {table(["function, runs", "peer", "cln", "peer's", "lead", "cln's error", "peer's error"], speeds)}
 

@@ -4,6 +4,10 @@ import pytest
 from sklearn.linear_model import RidgeCV
 
 import cln
+from cln.estimators.fitting.evidence import State
+from cln.estimators.fitting.members import Member, _without_stuck
+from cln.estimators.fitting.rows import merged
+from cln.estimators.fitting.task import Task
 from cln.tables.proben1 import read_proben1
 
 XOR = np.array([[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]]), np.array([0, 1, 1, 0])
@@ -127,6 +131,13 @@ def test_a_large_table_is_fitted_alike_on_any_threads():
     one, two = (cln.Regressor(20, "relu", random_state=0, n_jobs=jobs).fit(X[:2500], y[:2500]) for jobs in (1, 2))
     assert np.array_equal(one.predict(X, return_std=True), two.predict(X, return_std=True))
     assert one.score(X[2500:], y[2500:]) > 0.98
+
+
+def test_a_stuck_network_gives_up_its_place():
+    task = Task(merged(XOR[0], XOR[0][:, :1], np.ones(4)), cln.losses.Squared(), "linear")
+    states = [State(cln.Network(cln.MLP([2, 1]), [bias, 1, 0]), None, None, 1.0) for bias in (0.02, 0.01, 0.5, 0.5)]
+    members = [Member(model, task, state) for model, state in zip("aaab", states, strict=True)]
+    assert [each.state.network.weights[0] for each in _without_stuck(members)] == [0.02, 0.01, 0.01, 0.5]
 
 
 def test_class_weights_set_the_odds():

@@ -106,7 +106,7 @@ def _validated(given: Given, settings: Settings, workers: Workers, seed: int) ->
     set_aside = None
     if settings.ridge is None and (given.loss.is_quadratic or given.loss.is_for_classes):
         with workers.stage("trying transforms", 0.25):
-            given, (encoding, free), set_aside = pilot(given, settings, workers, seed, before_all_rows)
+            given, (encoding, free, _), set_aside = pilot(given, settings, workers, seed, before_all_rows)
     else:
         encoding = fixed_encoding(given)
 

@@ -16,6 +16,7 @@ from cln.estimators.fitting.workers import Workers
 from cln.networks.mlp import MLP
 
 CONTINUED = 1 / 3  # rounds on all rows, for each round before: as many as it takes to reach the same fit, and some
+_STUCK = 100.0  # times the median loss: ten times the error, which outweighs all the rest in a mean of eight
 _DRAWS = 200  # in all, which tell a standard deviation to 5%
 _MAX_DRAWN_WEIGHTS = 100_000  # for one network
 
@@ -54,7 +55,21 @@ def continued_members(
     for member, rng in zip(members, np.random.default_rng(seed).spawn(len(members)), strict=True):
         unseen = 1.0 - len(member.task.rows.X) / len(task.rows.X)
         jobs.append((Track(member.model, task, rng, [member.state]), math.ceil(max(CONTINUED, unseen) * member.rounds)))
-    return trained(jobs, workers, settings.max_epochs)
+    return _without_stuck(trained(jobs, workers, settings.max_epochs))
+
+
+def _without_stuck(members: list[Member]) -> list[Member]:
+    """A network that is stuck far above the others of its kind would spoil the mean. The best takes its place."""
+    losses = [
+        float(each.task.rows.weight @ each.task.losses(each.state.network.predict(each.task.rows.X, 1)).sum(axis=1))
+        for each in members
+    ]
+    kept = []
+    for member, loss in zip(members, losses, strict=True):
+        alike = sorted((k for k, each in enumerate(members) if each.model == member.model), key=losses.__getitem__)
+        is_stuck = not member.task.loss.is_for_classes and loss > _STUCK * losses[alike[(len(alike) - 1) // 2]]
+        kept.append(members[alike[0]] if is_stuck else member)
+    return kept
 
 
 def trained(jobs: list[tuple[Track, int]], workers: Workers, max_epochs: int | None) -> list[Member]:

@@ -37,9 +37,10 @@ def pilot(given: Given, settings: Settings, workers: Workers, seed: int, max_epo
     def run(cleaned: Given, encoding: Encoding) -> Trial:
         task = dataclasses.replace(cleaned, constraints=()).task(encoding)
         race = Race(task, cleaned.splits, workers, seed, max_epochs)
-        race.enter(candidates(task, settings)[:1])
+        models = candidates(task, settings)
+        race.enter(models[:1])
         race.run(_ROUNDS if len(task.rows.X) <= MANY_ROWS else ROUNDS_AT_ONCE)
-        return Trial(encoding, race)
+        return Trial(encoding, race, models[1:2])
 
     def without(set_aside: np.ndarray, weight: Floats) -> Pilot:
         cleaned = given.with_rows(given.rows._replace(y=np.where(set_aside, np.nan, given.rows.y), weight=weight))
@@ -86,7 +87,7 @@ def _with_enough_splits(given: Given, run: Callable[[Given, Encoding], Trial]) -
 
 def _errors(given: Given, current: Pilot) -> tuple[Floats, Floats]:
     """For all rows: the errors, held out where they can be; and the inputs that matter, weighted by how much."""
-    encoding, race = current.trial
+    encoding, race, _ = current.trial
     entry = race.entries[0]
     networks = [track.states[entry.best_round].network for track in entry.tracks]
     X = encoding.encode_inputs(given.rows.X)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cln._typing import Floats
+from cln.estimators.fitting.candidates import FEW_ROWS, Model
 from cln.estimators.fitting.given import Given
 from cln.estimators.fitting.race import Race
 from cln.estimators.fitting.rows import evenly
@@ -17,6 +18,8 @@ _MIN_DISTINCT = 4
 _MAX_ROWS = 10_000
 _ABOUT_EQUAL = 1.1  # mean squares: a twentieth in the error
 _A_TOSS_UP = 0.5  # standard errors
+_DECISIVE = 3.0
+_ROUNDS_TO_SETTLE = 20
 _CLEAR_GAIN = 0.1  # in log likelihood a row: as much as a tenth less error
 
 
@@ -25,10 +28,12 @@ class Trial(NamedTuple):
 
     encoding: Encoding
     race: Race
+    reserves: list[Model]
+    """For a close call, which one network that is stuck could decide."""
 
     @property
     def outputs(self) -> Floats:
-        return self.race.entries[0].best_outputs
+        return min(self.race.entries, key=lambda entry: min(entry.losses)).best_outputs
 
 
 def fixed_encoding(given: Given) -> Encoding:
@@ -70,7 +75,12 @@ def best_transforms(given: Given, run: Callable[[Encoding], Trial], known: Trial
     if not loggable.any():
         return plain
     logged = best_inputs(loggable)
-    is_logged = np.array([can and _log_is_better(given, plain, logged, k) for k, can in enumerate(loggable)])
+    is_logged = _logs_that_help(given, plain, logged)
+    if is_logged.any() and given.rows.y.size <= FEW_ROWS and not _is_decisive(given, plain, logged):
+        for trial in (plain, logged):  # an early lead often fades
+            trial.race.enter(trial.reserves)
+            trial.race.run(_ROUNDS_TO_SETTLE)
+        is_logged = _logs_that_help(given, plain, logged)
     if (is_logged == loggable).all():
         return logged
     return best_inputs(is_logged) if is_logged.any() else plain
@@ -101,6 +111,22 @@ def _loggable(given: Given) -> np.ndarray:
         except ValueError:
             loggable[:] = False
     return loggable
+
+
+def _logs_that_help(given: Given, plain: Trial, logged: Trial) -> np.ndarray:
+    return np.array(
+        [can and _log_is_better(given, plain, logged, k) for k, can in enumerate(logged.encoding.is_logged)]
+    )
+
+
+def _is_decisive(given: Given, plain: Trial, logged: Trial) -> bool:
+    """Whether the logarithms have cut the error to a small part."""
+    y = given.rows.y[plain.race.held_rows]
+    errors = [
+        np.nansum(np.abs(each.encoding.decode(each.outputs) - y) / plain.encoding.outputs.scale)
+        for each in (plain, logged)
+    ]
+    return bool(errors[0] > _DECISIVE * errors[1])
 
 
 def _log_is_better(given: Given, plain: Trial, logged: Trial, output: int) -> bool:
