@@ -17,7 +17,7 @@ from scripts.benchmarks._simulators import FURTHER, SIMULATORS, STANDARD
 from scripts.benchmarks._timing import one_core
 from scripts.pages import table
 
-SEEDS = range(2000, 2010)  # the defaults were chosen on lower ones
+SEEDS = range(3000, 3010)  # the defaults were chosen on lower ones
 RESTARTS = 3
 
 

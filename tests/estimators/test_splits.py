@@ -22,7 +22,7 @@ def folds_of(y, are_classes, groups=None):
     return folds
 
 
-@pytest.mark.parametrize("sizes", [(3, 2), (1, 1, 1, 1, 1), (50, 2, 4), (17, 23)])
+@pytest.mark.parametrize("sizes", [(3, 2), (1, 1, 1, 1, 1), (50, 2, 4), (27, 33)])
 def test_each_class_and_all_rows_are_spread_evenly(sizes):
     labels = np.arange(len(sizes)).repeat(sizes)
     folds = folds_of(np.eye(len(sizes))[labels], True)

@@ -17,6 +17,7 @@ from cln.estimators.fitting.rows import N_FOLDS, Rows
 
 _UNUSED, _TRAINING, _HELD_OUT = range(3)
 _LEAST_WITH_GROUPS = 3
+_SCARCE = range(20, 51)  # rows, of which a fifth less can change which model is best
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +92,9 @@ def default_splits(rows: Rows, groups: Integers | None, are_classes: bool, rng: 
     if groups is None:
         if len(rows.X) < N_FOLDS:
             return no_splits(len(rows.X))
-        folds = _stratified(_strata(rows.y, are_classes), rng.random(len(rows.X))[_distinct(rows)])
-        description = f"{N_FOLDS} folds of random rows"
+        count = 2 * N_FOLDS if len(rows.X) in _SCARCE and rows.observations.max() == 1 else N_FOLDS
+        folds = _stratified(_strata(rows.y, are_classes), rng.random(len(rows.X))[_distinct(rows)], count)
+        description = f"{count} folds of random rows"
     else:
         _, first, groups = np.unique(groups, return_index=True, return_inverse=True)
         folds = _stratified(_strata(rows.y[first], are_classes), rng.random(len(first)))[groups]
@@ -113,6 +115,6 @@ def _strata(y: Floats, are_classes: bool) -> np.ndarray:
     return np.searchsorted(np.sort(y[:, 0]), y[:, 0]) // (2 * N_FOLDS)
 
 
-def _stratified(strata: np.ndarray, keys: Floats) -> Integers:
+def _stratified(strata: np.ndarray, keys: Floats, count: int = N_FOLDS) -> Integers:
     """Successive rows of a stratum go to successive folds, so a rare class or a few rows with one key are spread."""
-    return np.argsort(np.lexsort((keys, strata))) % N_FOLDS
+    return np.argsort(np.lexsort((keys, strata))) % count
