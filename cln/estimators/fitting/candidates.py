@@ -103,7 +103,7 @@ def candidates(task: Task, settings: Settings) -> list[Model]:
             model((wide, wide), "relu", pooling=10.0),
         ]
         if n_inputs > max(2 * n_rows, _MANY_INPUTS):  # too few rows to tell such networks apart, at a high cost
-            del models[1:]
+            models[1:] = [model((narrow,), "tanh", pooling=_SHARED)]
         if n_inputs > _MANY_INPUTS:
             models.append(model((narrow // 2,), smooth, sparsity=math.sqrt(sparsity)))
     if is_slow:
