@@ -142,5 +142,5 @@ defaults and standardised inputs.
 
 The data are by Gerritsma, Onnink and Versluis (yacht); Tsanas and Xifara (energy); Yeh (concrete); Cortez and others
 (wine); DELVE (kin8nm); Tufekci and Kaya (power);
- Gorman and Sejnowski (sonar); Gorman, Williams and Fraser (penguins); and Wolberg (cancer).
+Gorman and Sejnowski (sonar); Gorman, Williams and Fraser (penguins); and Wolberg (cancer).
 """
