@@ -16,7 +16,7 @@ from cln.networks.architecture import Architecture
 from cln.networks.layout import FAN_IN, OFFSET, UNITS
 from cln.networks.mlp import MLP
 from cln.objectives import laplace
-from cln.objectives.problem import NetworkObjective, Problem
+from cln.objectives.problem import NetworkObjective
 
 _BIAS_PRECISION = 0.1  # a unit may be centred three standard deviations out
 _OUTPUT_BIAS_PRECISION = 1e-4  # all but free
@@ -132,9 +132,7 @@ def posterior(task: Task, state: State, is_exact: bool) -> laplace.Posterior:
     ridge = np.where(state.ridge > 0.0, state.ridge, max(state.ridge.max(), MIN_NOISE) * _BIAS_PRECISION)
     by_column = np.empty(columns.max() + 1)
     by_column[columns] = ridge
-    problem = task.problem(architecture, ridge, state.balance)
-    if not is_exact:
-        problem = _sampled(problem)
+    problem = (task if is_exact else _sampled(task)).problem(architecture, ridge, state.balance)
     objective = NetworkObjective(problem, team_of(1))
     if is_exact and problem.y.size >= len(weights):
         return laplace.Primal(objective.curvature, weights, ridge, columns)
@@ -144,10 +142,8 @@ def posterior(task: Task, state: State, is_exact: bool) -> laplace.Posterior:
     return laplace.Kronecker(factors, by_column, int(task.known.sum()))
 
 
-def _sampled(problem: Problem) -> Problem:
+def _sampled(task: Task) -> Task:
     """On enough rows to estimate the Kronecker factors, weighted to stand for all."""
-    chosen = evenly(len(problem.X), max(_KRONECKER_ROWS // problem.y.shape[1], 256))
-    some = Problem.checked(problem.architecture, problem.X[chosen], problem.y[chosen])
-    weight = problem.sample_weight[chosen] * (len(problem.X) / len(chosen))
-    missing = None if problem.missing is None else problem.missing[chosen]
-    return dataclasses.replace(problem, X=some.X, y=some.y, sample_weight=weight, missing=missing)
+    n_rows, n_outputs = task.rows.y.shape
+    rows = task.rows.where(evenly(n_rows, max(_KRONECKER_ROWS // n_outputs, 256)))
+    return dataclasses.replace(task, rows=rows._replace(weight=rows.weight * (n_rows / len(rows.X))))
