@@ -25,12 +25,16 @@ class ErrorBars(NamedTuple):
     correction_inputs: Integers
     quantiles: Floats
     """(outputs, NORMAL_SCORES): those of the errors over their standard deviations."""
+    gap_inputs: Integers = np.empty(0, np.int64)
+    """The indicators of missing values. Where one is set, the variance is `gap_factor` times as large."""
+    gap_factor: float = 1.0
 
     def deviations(self, networks: Sequence[Network], inputs: Floats, outputs: Floats) -> Floats:
         """(rows, outputs), where `outputs` is the networks' mean. It is never less than their own scatter."""
         pairs = zip(networks, self.draws, strict=True)
         variances = sum(weight_variances(network, draws, inputs) for network, draws in pairs) / len(networks)
         variances = (variances + self.noise) * self.factor * self.correction(inputs, outputs)
+        variances[(inputs[:, self.gap_inputs] > 0.0).any(axis=1)] *= self.gap_factor
         scatter = sum(np.square(network.predict(inputs) - outputs) for network in networks) / len(networks)
         return np.sqrt(np.maximum(variances, scatter))
 
@@ -56,7 +60,7 @@ class ErrorBars(NamedTuple):
             widths == [each.weights.shape for each in networks]
             and np.shape(self.noise) == np.shape(self.factor) == (shape.n_outputs,)
             and np.shape(self.quantiles) == (shape.n_outputs, len(NORMAL_SCORES))
-            and set(self.correction_inputs.tolist()) <= set(range(shape.n_inputs))
+            and {*self.correction_inputs.tolist(), *self.gap_inputs.tolist()} <= set(range(shape.n_inputs))
             and corrections <= {(len(self.correction_inputs) + shape.n_outputs, shape.n_outputs)}
         )
 
@@ -71,7 +75,8 @@ class ErrorBars(NamedTuple):
         corrections = [Network.from_tree(each) for each in tree["corrections"].values()]
         parts: dict[str, Any] = tree | {"draws": list(tree["draws"].values()), "corrections": corrections}
         bars = cls(**parts)
-        if not all(np.isfinite(each).all() for each in (*bars.draws, bars.noise, bars.factor, bars.quantiles)):
+        numbers = [*bars.draws, bars.noise, bars.factor, bars.quantiles, np.asarray(bars.gap_factor)]
+        if not all(np.isfinite(each).all() for each in numbers):
             raise ValueError("its error bars are not finite")
         return bars
 

@@ -66,6 +66,21 @@ def test_three_rows_leave_doubt_between_them():
     assert between > 0.2 > at
 
 
+def test_rows_that_lack_an_input_count_in_the_score_and_get_wider_bars(tmp_path):
+    def gapped(X):
+        return np.where((np.arange(len(X)) % 5 == 0)[:, None] & [True, False], np.nan, X)
+
+    rng = np.random.default_rng(4)
+    y, truth = (wave(each) + 0.02 * rng.normal(size=len(each)) for each in (X, NEW))
+    cln.save(cln.Regressor(random_state=0).fit(gapped(X), y), tmp_path / "m.h5")
+    model = cln.load(tmp_path / "m.h5")
+    assert model.held_out_["rmse"] == pytest.approx(np.std(model.predict(gapped(NEW)) - truth), rel=0.2)
+    is_covered = covered(model, gapped(NEW), truth)
+    assert is_covered[::5].mean() > 0.8
+    assert is_covered[1::5].mean() == pytest.approx(0.9, abs=0.06)
+    assert np.median(model.predict(NEW, return_std=True)[1]) == pytest.approx(0.02, rel=0.25)
+
+
 def test_skewed_noise_keeps_the_mean_and_skews_the_interval():
     noise = 0.2 * np.random.default_rng(3).lognormal(size=400)
     model = cln.Regressor(random_state=0).fit(X, wave(X) + noise)

@@ -138,7 +138,11 @@ def _raced(given: Given, encoding: Encoding, race: Race, free: Race | None, sett
         result.members = continued_members(members, task, settings, workers, seed)
     with workers.stage("calibrating", 1.0):
         if not task.loss.is_for_classes:
-            result.error_bars = calibration.error_bars(result.members, held, workers, seed)
+            gap_factors = np.where(given.has_gap[held.rows], 1.0 / given.gap_weight, 1.0)
+            held = held._replace(variances=held.variances * gap_factors[:, None])
+            bars = calibration.error_bars(result.members, held, workers, seed)
+            indicators = len(given.columns.numeric) + np.arange(len(given.columns.with_missing))
+            result.error_bars = bars._replace(gap_inputs=indicators, gap_factor=1.0 / given.gap_weight)
         elif task.has_only_shape_constraints and settings.ridge is None:
             factor = calibration.sharpening(race.judge, mixed)
             held = held._replace(outputs=calibration.sharpened(held.outputs, factor, task.output))
@@ -150,7 +154,8 @@ def _raced(given: Given, encoding: Encoding, race: Race, free: Race | None, sett
     actual = given.rows.y[held.rows]
     result.held_out_values = actual, encoding.decode(held.outputs), encoding.decode(held.baseline)
     ours, linear = (
-        scores(actual, each, held.task.rows.weight, given.loss, task.output) for each in result.held_out_values[1:]
+        scores(actual, each, given.rows.weight[held.rows], given.loss, task.output)
+        for each in result.held_out_values[1:]
     )
     n_rows = int(given.rows.observations[np.unique(held.rows)].sum())
     result.held_out = {"split": given.splits.description, "rows": n_rows, **ours, "linear": linear}

@@ -35,6 +35,13 @@ class Given:
     constraints: tuple[Constraint, ...]
     expand: Callable[[Any], Floats]
     """Rows in the user's form to the matrix."""
+    gap_weight: float = 1.0
+    """What the weight of a row that lacks a number is multiplied by, in training."""
+
+    @property
+    def has_gap(self) -> np.ndarray:
+        """(rows,): whether each lacks a number."""
+        return np.count_nonzero(np.isnan(self.rows.X[:, : len(self.columns.numeric)]), axis=1) > 0
 
     def with_rows(self, rows: Rows) -> "Given":
         """Less any that are left with no target."""
@@ -51,6 +58,8 @@ class Given:
 
     def task(self, encoding: Encoding) -> Task:
         rows = self.rows._replace(X=encoding.encode_inputs(self.rows.X), y=encoding.encode_targets(self.rows.y))
+        if self.gap_weight != 1.0:
+            rows = rows._replace(weight=np.where(self.has_gap, self.gap_weight, 1.0) * rows.weight)
         fits_mean = self.loss.is_quadratic or self.loss.is_for_classes
         growth = encoding.outputs.scale * encoding.is_logged if fits_mean and encoding.is_logged.any() else None
         return Task(

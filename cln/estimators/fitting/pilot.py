@@ -44,8 +44,9 @@ def pilot(given: Given, settings: Settings, workers: Workers, seed: int, max_epo
         race.run(_ROUNDS if len(task.rows.X) <= MANY_ROWS else ROUNDS_AT_ONCE)
         return Trial(encoding, race, models[1:2])
 
-    def without(set_aside: np.ndarray, weight: Floats) -> Pilot:
-        cleaned = given.with_rows(given.rows._replace(y=np.where(set_aside, np.nan, given.rows.y), weight=weight))
+    def without(set_aside: np.ndarray, gap_weight: float) -> Pilot:
+        cleaned = given.with_rows(given.rows._replace(y=np.where(set_aside, np.nan, given.rows.y)))
+        cleaned = dataclasses.replace(cleaned, gap_weight=gap_weight)
         return Pilot(cleaned, best_transforms(cleaned, functools.partial(run, cleaned)), set_aside)
 
     given, plain = _with_enough_splits(given, run)
@@ -54,16 +55,13 @@ def pilot(given: Given, settings: Settings, workers: Workers, seed: int, max_epo
     )
     if given.loss_setting != "auto" or given.loss.is_for_classes:
         return first
-    has_gap = np.count_nonzero(np.isnan(given.rows.X[:, : len(given.columns.numeric)]), axis=1) > 0
-    weight = given.rows.weight
-    if has_gap.any() and (factor := _gap_weight(_errors(given, first)[0], has_gap)) < _WORTH_WEIGHING:
+    has_gap = given.has_gap
+    if has_gap.any() and (rough := _gap_weight(_errors(given, first)[0], has_gap)) < _WORTH_WEIGHING:
         # The first pass was spoilt by those rows, so it understates how much better the others are.
-        factor = _gap_weight(
-            _errors(given, without(first.set_aside, np.where(has_gap, factor, 1.0) * weight))[0], has_gap
-        )
-        weight = np.where(has_gap, factor, 1.0) * weight
-        first = without(first.set_aside, weight)
+        second = without(first.set_aside, rough)
+        first = without(first.set_aside, _gap_weight(_errors(given, second)[0], has_gap))
 
+    weight = first.given.gap_weight
     settled = first
     for _ in range(_MAX_PASSES):
         suspects = settled.set_aside | _gross(given, settled, ~has_gap, only_suspect=True)
