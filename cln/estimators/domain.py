@@ -57,21 +57,15 @@ class Domain(NamedTuple):
         with np.errstate(over="ignore", invalid="ignore"):
             return is_beyond | (np.linalg.norm(values @ self.whitening, axis=1) > 1.0)
 
-    def far_rows(self, inputs: Floats) -> tuple[int, int]:
-        """How many rows lie far beyond the data, and an input in which the first does."""
-        return _count_far(inputs, self.far)
+    def far_input(self, inputs: Floats) -> int:
+        """The input in which a row first lies far beyond the data, or -1."""
+        return _first_far(inputs, self.far)
 
 
 @kernel
-def _count_far(inputs: Floats, far: Floats) -> tuple[int, int]:
-    count = 0
-    first = -1
+def _first_far(inputs: Floats, far: Floats) -> int:
     for p in range(len(inputs)):
-        is_far = False
         for j in range(far.shape[1]):
-            is_far |= (inputs[p, j] < far[0, j]) | (inputs[p, j] > far[1, j])
-        count += is_far
-        if is_far and first < 0:
-            for j in range(far.shape[1] - 1, -1, -1):
-                first = j if inputs[p, j] < far[0, j] or inputs[p, j] > far[1, j] else first
-    return count, first
+            if inputs[p, j] < far[0, j] or inputs[p, j] > far[1, j]:
+                return j
+    return -1

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cln._typing import Floats, Integers
+from cln.estimators.fitted import numbered
 from cln.models.network import Network
 
 NORMAL_SCORES = np.linspace(-4.0, 4.0, 41)
@@ -66,8 +67,8 @@ class ErrorBars(NamedTuple):
 
     def to_tree(self) -> dict[str, Any]:
         return self._asdict() | {
-            "draws": {str(index): each for index, each in enumerate(self.draws)},
-            "corrections": {str(index): each.to_tree() for index, each in enumerate(self.corrections)},
+            "draws": numbered(self.draws),
+            "corrections": numbered(each.to_tree() for each in self.corrections),
         }
 
     @classmethod

@@ -190,8 +190,8 @@ class Fitted:
         return inputs, self._mean(groups, inputs)
 
     def _warn_if_far(self, inputs: Floats) -> None:
-        count, place = (0, 0) if self._domain is None else self._domain.far_rows(inputs)
-        if count:
+        place = -1 if self._domain is None else self._domain.far_input(inputs)
+        if place >= 0:
             name = self.columns_.names[self.columns_.numeric[place]]
             warnings.warn(
                 f"predicting far beyond the data, as in column {name!r}: such predictions are guesses. "

@@ -77,7 +77,7 @@ def _corrections(
     (entry,) = race.entries
     if race.judge.excess(np.zeros_like(entry.best_outputs), entry.best_outputs) <= 1.0:
         return [], np.zeros(1)
-    networks = [track.states[entry.best_round].network for track in entry.tracks]
+    networks = entry.best_networks
     logarithms = np.mean([network.predict(features, 1) for network in networks], axis=0)
     logarithms[chosen[race.held_rows]] = entry.best_outputs
     return networks, logarithms

@@ -174,12 +174,11 @@ def _is_truth_table(given: Given) -> bool:
     columns = given.columns
     if len(np.unique(rows.y[:10_000])) > 2 or len(columns.names) > 64 or np.isnan(rows.X).any():
         return False
-    levels = [len(distinct_rows(rows.X[:, columns.owners == j])[0]) for j in np.unique(columns.owners)]
-    if any(
-        count > 2 and j not in columns.categories for j, count in zip(np.unique(columns.owners), levels, strict=True)
-    ):
+    levels = {j: len(distinct_rows(rows.X[:, columns.owners == j])[0]) for j in np.unique(columns.owners).tolist()}
+    if any(count > 2 and j not in columns.categories for j, count in levels.items()):
         return False
     n_inputs = len(distinct_rows(rows.X)[0])
-    return sum(count > 1 for count in levels) > 1 and math.prod(levels) == n_inputs == len(
-        distinct_rows(np.c_[rows.X, rows.y])[0]
-    )
+    has_several_columns = sum(count > 1 for count in levels.values()) > 1
+    is_complete = n_inputs == math.prod(levels.values())
+    has_one_outcome_each = n_inputs == len(distinct_rows(np.c_[rows.X, rows.y])[0])
+    return has_several_columns and is_complete and has_one_outcome_each

@@ -60,6 +60,8 @@ def continued_members(
 
 def _without_stuck(members: list[Member]) -> list[Member]:
     """A network that is stuck far above the others of its kind would spoil the mean. The best takes its place."""
+    if members[0].task.loss.is_for_classes:  # where classes are separable, losses differ widely and harmlessly
+        return members
     losses = [
         float(each.task.rows.weight @ each.task.losses(each.state.network.predict(each.task.rows.X, 1)).sum(axis=1))
         for each in members
@@ -67,7 +69,7 @@ def _without_stuck(members: list[Member]) -> list[Member]:
     kept = []
     for member, loss in zip(members, losses, strict=True):
         alike = sorted((k for k, each in enumerate(members) if each.model == member.model), key=losses.__getitem__)
-        is_stuck = not member.task.loss.is_for_classes and loss > _STUCK * losses[alike[(len(alike) - 1) // 2]]
+        is_stuck = loss > _STUCK * losses[alike[(len(alike) - 1) // 2]]
         kept.append(members[alike[0]] if is_stuck else member)
     return kept
 

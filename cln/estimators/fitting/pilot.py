@@ -16,7 +16,6 @@ from cln.estimators.fitting.race import ROUNDS_AT_ONCE, Race
 from cln.estimators.fitting.transforms import Trial, best_transforms, fixed_encoding
 from cln.estimators.fitting.workers import Workers
 from cln.estimators.scaling import Encoding
-from cln.models.network import Network
 
 _MAX_PASSES = 3  # each can uncover errors that larger ones hid
 _ROUNDS = 2 * ROUNDS_AT_ONCE
@@ -85,16 +84,11 @@ def _with_enough_splits(given: Given, run: Callable[[Given, Encoding], Trial]) -
     return dataclasses.replace(given, splits=dataclasses.replace(splits, least=wanted)), None
 
 
-def _networks(current: Pilot) -> list[Network]:
-    entry = current.trial.race.entries[0]
-    return [track.states[entry.best_round].network for track in entry.tracks]
-
-
 def _errors(given: Given, current: Pilot) -> tuple[Floats, Floats]:
     """For all rows: the errors, held out where they can be; and the inputs that matter, weighted by how much."""
     encoding, race, _ = current.trial
     entry = race.entries[0]
-    networks = _networks(current)
+    networks = entry.best_networks
     X = encoding.encode_inputs(given.rows.X)
     outputs = np.mean([network.predict(X, 1) for network in networks], axis=0)
     kept = np.flatnonzero(~(current.set_aside | np.isnan(given.rows.y)).all(axis=1))
@@ -124,7 +118,7 @@ def _gross(given: Given, current: Pilot, is_whole: np.ndarray, only_suspect: boo
     gross &= ~(encoding.is_logged & (missed_by > 0.0) & (missed_by < span * MIN_ROWS / len(y)))
     if not only_suspect:  # where the folds' networks disagree, as in a corner, they cannot overrule a reading
         X = encoding.encode_inputs(given.rows.X)
-        scatter = np.std([network.predict(X, 1) for network in _networks(current)], axis=0)
+        scatter = np.std([network.predict(X, 1) for network in current.trial.race.entries[0].best_networks], axis=0)
         gross &= np.abs(errors) > _BEYOND_SCATTER * scatter
     return gross & (given.rows.observations == 1)[:, None]
 

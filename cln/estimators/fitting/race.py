@@ -13,6 +13,7 @@ from cln.estimators.fitting.learner import Limits, UnmetError
 from cln.estimators.fitting.splits import Splits
 from cln.estimators.fitting.task import Task
 from cln.estimators.fitting.workers import Workers
+from cln.models.network import Network
 
 ROUNDS_AT_ONCE = 4
 _ENOUGH_HELD_OUT = 160  # rows, which tell a root mean square to about 6%
@@ -65,6 +66,10 @@ class Entry:
     @property
     def best_outputs(self) -> Floats:
         return self.outputs[self.best_round - 1]
+
+    @property
+    def best_networks(self) -> list[Network]:
+        return [track.states[self.best_round].network for track in self.tracks]
 
 
 class Race:

@@ -79,8 +79,9 @@ def prepare(
     y = without_rounding(y[kept])
     counts = as_counts(table.counts[kept])
     is_continued = columns is not None
-    lasting = columns
-    if columns is None or lasting is None:
+    if columns is not None:
+        lasting = columns
+    else:
         columns = Columns.of(X, table.names, counts)
         if len(table.missing_values):
             columns = columns.with_codes(X, dict.fromkeys(columns.numeric, table.missing_values))
